@@ -3,7 +3,10 @@
 import sys
 from collections.abc import Callable
 from functools import update_wrapper
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
+
+from wrapt import CallableObjectProxy
 
 from otel_agent.runtime.shield import warn_once
 
@@ -14,6 +17,19 @@ class Hook(NamedTuple):
     library: str  # the name that pip knows
     after: str  # the module whose import sets it off
     name: str  # `module` or `module:function` under `hooks`; the function takes `Patches`
+
+
+class _BindsFirstArgument(CallableObjectProxy):  # type: ignore[misc,type-arg,unused-ignore]
+    """Lets our wrappers call another library's method wrapper as `original(self, ...)`.
+
+    A wrapt wrapper learns its instance only by being bound to it, as Python does on lookup.
+    """
+
+    def __call__(self, instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__.__get__(instance, type(instance))(*args, **kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
 
 
 class Patches:
@@ -35,7 +51,9 @@ class Patches:
             if not optional:
                 self.report_missing(f"{module}.{path}")
             return False
-        wrapper = update_wrapper(make(original), original)
+        needs_binding = isinstance(owner, type) and type(original) is not FunctionType
+        below = _BindsFirstArgument(original) if needs_binding else original
+        wrapper = update_wrapper(make(below), original)
         setattr(owner, name, wrapper)
         self._undo.append((owner, name, original, wrapper))
         return True
