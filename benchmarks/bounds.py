@@ -16,9 +16,9 @@ from typing import Any
 from overhead_worker import MODEL, Bench, create, exchange, history, server, tool_call
 
 import otel_agent
-from otel_agent.hooks.calls import begin_call
-from otel_agent.readers.openai_chat import ChatReader
-from otel_agent.readers.providers import endpoint_of
+from otel_agent.formats.openai_chat import ChatReader
+from otel_agent.formats.providers import endpoint_of
+from otel_agent.integrations.calls import begin_call
 
 READER, ENDPOINT = ChatReader(), endpoint_of("https://api.openai.com/v1")
 

@@ -7,11 +7,19 @@ import sys
 from time import process_time
 from timeit import Timer
 
-from otel_agent.core.diagnosis import diagnose
-from otel_agent.core.ledger import Ledger
-from otel_agent.core.settings import Settings
-from otel_agent.core.steps import Context, Cost, Failure, Identity, ModelStep, RunRecord, ToolStep
-from otel_agent.core.wire import Usage
+from otel_agent.assembly.ledger import Ledger
+from otel_agent.diagnosis.diagnose import diagnose
+from otel_agent.records.steps import (
+    ContextTokens,
+    Cost,
+    Failure,
+    Identity,
+    ModelStep,
+    RunRecord,
+    ToolStep,
+)
+from otel_agent.records.wire import Usage
+from otel_agent.settings.definitions import Settings
 
 MAX_GROWTH = 2.0  # of the time per step, from 200 steps to 2,000
 
@@ -31,7 +39,7 @@ def run_of(rounds: int, *, faulty: bool) -> RunRecord:
                 input_hash=str(seq),
                 cost=Cost((held + 100) / 1e6, "USD", "table", 1e-6, 1e-7),
                 usage=Usage(held + 100, 10),
-                context=Context(50, 0, 50, held, {"read": held}),
+                context=ContextTokens(50, 0, 50, held, {"read": held}),
                 context_window=128_000,
                 follows=seq - 2 if at else None,
                 tool_calls=() if last else ("read",),

@@ -188,7 +188,7 @@ class Bench:
         return spent / calls * 1e6
 
     def _close_our_runs(self) -> None:
-        from otel_agent.runtime import lifecycle, state
+        from otel_agent.capture import lifecycle, state
 
         assert state.session is not None
         lifecycle.close_all(state.session)

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from otel_agent.core.guard_errors import BudgetExceeded, CircuitOpen
-from otel_agent.core.version import VERSION
+from otel_agent.records.guard_errors import BudgetExceeded, CircuitOpen
+from otel_agent.version import VERSION
 
 if TYPE_CHECKING:
-    from otel_agent.core.clipping import clip
-    from otel_agent.hooks.explicit_run import ExplicitRun
-    from otel_agent.hooks.verdicts import check, parse_json
+    from otel_agent.api.checks import check, parse_json
+    from otel_agent.api.explicit_run import ExplicitRun
+    from otel_agent.policies.clipping import clip
 
 __version__ = VERSION
 __all__ = [
@@ -29,9 +29,9 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 # Imported at their first use, so that importing the package stays cheap.
 _LAZY = {
-    "check": "otel_agent.hooks.verdicts",
-    "parse_json": "otel_agent.hooks.verdicts",
-    "clip": "otel_agent.core.clipping",
+    "check": "otel_agent.api.checks",
+    "parse_json": "otel_agent.api.checks",
+    "clip": "otel_agent.policies.clipping",
 }
 
 
@@ -67,7 +67,7 @@ def uninstrument() -> None:
 
 def flush(timeout: float = 5.0) -> bool:
     """Close the inferred runs that are at rest and export everything. False if time ran out."""
-    from otel_agent.runtime import lifecycle
+    from otel_agent.capture import lifecycle
 
     return bool(lifecycle.flush(timeout))
 
@@ -95,7 +95,7 @@ def run(
 
     `guards` are settings for this run alone, such as `max_run_cost=2`.
     """
-    from otel_agent.hooks.explicit_run import ExplicitRun
+    from otel_agent.api.explicit_run import ExplicitRun
 
     labels = {"task_id": task_id, "session_id": session, "config_version": config_version}
     return (
@@ -111,7 +111,7 @@ def tool(name: _F, /) -> _F: ...
 def tool(name: str | None = None, *, writes: bool | None = None) -> Callable[[_F], _F]: ...
 def tool(name: Any = None, *, writes: bool | None = None) -> Any:
     """Trace a function, coroutine or generator as a tool. `writes` says if it changes anything."""
-    from otel_agent.hooks.functions import as_tool
+    from otel_agent.capture.functions import as_tool
 
     if callable(name) or isinstance(name, classmethod):
         return as_tool(name, None, writes)

@@ -6,10 +6,11 @@ from typing import Any
 
 from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 
-from otel_agent.config import load_settings
-from otel_agent.hooks import libraries, process
-from otel_agent.runtime import state
-from otel_agent.runtime.shield import logger, shielded
+from otel_agent.capture import state
+from otel_agent.integrations import libraries
+from otel_agent.integrations.python import process
+from otel_agent.safety.shield import logger, shielded
+from otel_agent.settings.loading import load_settings
 
 
 class AgentInstrumentor(BaseInstrumentor):  # type: ignore[misc,unused-ignore]
@@ -34,6 +35,6 @@ class AgentInstrumentor(BaseInstrumentor):  # type: ignore[misc,unused-ignore]
         libraries.remove_all()
         process.remove_handler()
         if setup is not None and setup.settings.tools:
-            from otel_agent.hooks import registries
+            from otel_agent.integrations import registries
 
             registries.unpatch(setup.settings.tools)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 import otel_agent
-from otel_agent.runtime import shield
+from otel_agent.safety import shield
 from tests.support.programs import Programs, Receiver
 from tests.support.provider import Provider
 from tests.support.telemetry import Telemetry

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from deploy.generate.signals import SIZES
-from otel_agent.runtime.metrics import BUCKETS
+from otel_agent.telemetry.metrics import BUCKETS
 
 Array = NDArray[Any]
 HOUR, DAY, WEEK = 60, 1440, 10080

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from deploy.generate.promql import DAY, Rule, constants, days_ago, events, labelled, last, record
 from deploy.generate.signals import BURST, SIGNALS, SIZES, WINDOWS, window_name
 from deploy.generate.thresholds import Thresholds
-from otel_agent.runtime.metrics import BUCKETS
+from otel_agent.telemetry.metrics import BUCKETS
 
 COUNT = 'sum without (kind) (otel_agent:size:1m{kind="count"})'
 USUAL = "otel_agent:size:usual offset 30s"  # as it stood before this minute

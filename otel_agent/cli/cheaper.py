@@ -3,9 +3,9 @@
 from collections import defaultdict
 from time import time_ns
 
-from otel_agent.core.settings import Settings
-from otel_agent.core.wire import Endpoint, Reply, Usage
-from otel_agent.runtime.pricing import Pricer
+from otel_agent.pricing.pricer import Pricer
+from otel_agent.records.wire import Endpoint, Reply, Usage
+from otel_agent.settings.definitions import Settings
 from otel_agent.store.sums import Calls
 
 MAX_MODELS_TRIED = 20

@@ -15,9 +15,9 @@ from otel_agent.cli.doctor_peers import check_launcher, check_peers
 from otel_agent.cli.figures import one_line
 from otel_agent.cli.options import chosen_store, store_option
 from otel_agent.cli.terminal import Terminal, progress
-from otel_agent.config import load_settings
-from otel_agent.core.settings import SETTINGS, Settings, variable
-from otel_agent.core.values import Mistake
+from otel_agent.settings.definitions import SETTINGS, Settings, variable
+from otel_agent.settings.loading import load_settings
+from otel_agent.settings.values import Mistake
 from otel_agent.store.database import StoreError, explain_error, open_store
 from otel_agent.store.search import unpriced_models
 

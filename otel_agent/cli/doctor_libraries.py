@@ -8,7 +8,7 @@ from typing import Any
 
 from otel_agent.cli.doctor_check import Check
 from otel_agent.cli.doctor_probe import HOOKS
-from otel_agent.hooks.patching import installed_version
+from otel_agent.integrations.patching import installed_version
 
 IMPORT_SECONDS = 180  # for all libraries together
 # LiteLLM downloads two tables as it is imported, unless told not to.

@@ -5,7 +5,7 @@ import re
 from importlib.metadata import entry_points
 
 from otel_agent.cli.doctor_check import Check
-from otel_agent.hooks.patching import installed_version
+from otel_agent.integrations.patching import installed_version
 
 _DISABLED = "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"
 _PEER = re.compile(r"(?:opentelemetry|openinference)-instrumentation-(?:genai-)?(.+?)(?:-v2)?")

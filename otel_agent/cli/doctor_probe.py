@@ -7,11 +7,12 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from otel_agent.config import load_settings
-from otel_agent.hooks import libraries
-from otel_agent.hooks.clients import CLIENT_HOOKS
-from otel_agent.hooks.frameworks import FRAMEWORK_HOOKS
-from otel_agent.runtime import shield, state
+from otel_agent.capture import state
+from otel_agent.integrations import libraries
+from otel_agent.integrations.clients import CLIENT_HOOKS
+from otel_agent.integrations.frameworks import FRAMEWORK_HOOKS
+from otel_agent.safety import shield
+from otel_agent.settings.loading import load_settings
 
 HOOKS = (*CLIENT_HOOKS, *FRAMEWORK_HOOKS)
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from otel_agent.cli.run_view import AnyStep, RunView
-from otel_agent.core.steps import Failure, ModelStep
-from otel_agent.core.wire import Message
+from otel_agent.records.steps import Failure, ModelStep
+from otel_agent.records.wire import Message
 from otel_agent.store.evidence import CallEvidence, Evidence, ToolEvidence
 
 MAX_STEPS_SHOWN = 4

@@ -23,8 +23,8 @@ from otel_agent.cli.reading import reading, store_words
 from otel_agent.cli.run_view import Line, RunView, load_view
 from otel_agent.cli.summary import SHORT_ID
 from otel_agent.cli.terminal import Terminal
-from otel_agent.core.settings import Settings
-from otel_agent.core.spend import Spend
+from otel_agent.records.spend import Spend
+from otel_agent.settings.definitions import Settings
 from otel_agent.store.evidence import Evidence, read_evidence
 from otel_agent.store.search import find_run
 

@@ -8,7 +8,7 @@ from otel_agent.cli.charts import Chart, Stack, stacked_chart
 from otel_agent.cli.excerpts import MAX_STEPS_SHOWN, excerpts, telling_steps
 from otel_agent.cli.page import render
 from otel_agent.cli.run_view import Line, RunView
-from otel_agent.core.wording import money
+from otel_agent.diagnosis.wording import money
 from otel_agent.store.evidence import Evidence
 from otel_agent.store.sums import CONTEXT_PARTS
 

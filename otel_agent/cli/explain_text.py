@@ -10,8 +10,8 @@ from otel_agent.cli.figures import one_line, printable
 from otel_agent.cli.run_view import Line, RunView
 from otel_agent.cli.summary import SHORT_ID
 from otel_agent.cli.terminal import OUTCOME_STYLES, Terminal
-from otel_agent.core.spend import Spend
-from otel_agent.core.wording import count
+from otel_agent.diagnosis.wording import count
+from otel_agent.records.spend import Spend
 
 EXCERPT_CHARS = 300
 EXCERPT_LINES = 6

@@ -11,7 +11,7 @@ import click
 
 from otel_agent.cli.figures import printable
 from otel_agent.cli.reading import stacked
-from otel_agent.core.spend import Spend
+from otel_agent.records.spend import Spend
 
 export_options = stacked(
     click.option("--json", "as_json", is_flag=True, help="Print the data as JSON."),

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from otel_agent.core.spend import Spend
-from otel_agent.core.wording import count, money
+from otel_agent.diagnosis.wording import count, money
+from otel_agent.records.spend import Spend
 
 UNKNOWN = "-"
 _MARKS = {

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from otel_agent.core.steps import RunRecord
+from otel_agent.records.steps import RunRecord
 from otel_agent.store.database import StoreError, open_store
 from otel_agent.store.runs import launched_runs
 

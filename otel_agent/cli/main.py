@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-from otel_agent.core.version import VERSION
+from otel_agent.version import VERSION
 
 COMMANDS = ("demo", "run", "runs", "explain", "report", "replay", "doctor")
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from otel_agent.config import load_settings
-from otel_agent.core.settings import Settings
+from otel_agent.settings.definitions import Settings
+from otel_agent.settings.loading import load_settings
 from otel_agent.store.database import store_path
 
 store_option = click.option(

@@ -14,7 +14,7 @@ from otel_agent.cli import replay_text
 from otel_agent.cli.launch import launch
 from otel_agent.cli.options import checked_settings, chosen_store, store_option
 from otel_agent.cli.reading import reading
-from otel_agent.core.wording import count
+from otel_agent.diagnosis.wording import count
 from otel_agent.store.recording import STOPPED_STATUS, Plan, Recording, read_recording
 from otel_agent.store.search import find_run
 

@@ -6,9 +6,9 @@ import click
 
 from otel_agent.cli.figures import in_words, one_line, printable
 from otel_agent.cli.reading import store_words
-from otel_agent.core.spend import by_currency
-from otel_agent.core.steps import RunRecord
-from otel_agent.core.wording import count
+from otel_agent.diagnosis.wording import count
+from otel_agent.records.spend import by_currency
+from otel_agent.records.steps import RunRecord
 from otel_agent.store.recording import Plan, Recording
 from otel_agent.store.rollups import spend_of
 from otel_agent.store.search import spend_from

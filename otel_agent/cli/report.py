@@ -13,12 +13,12 @@ from otel_agent.cli.figures import iso_time
 from otel_agent.cli.options import checked_settings, chosen_store, store_option
 from otel_agent.cli.page import html_option, write_page
 from otel_agent.cli.reading import filter_options, reading, stacked
-from otel_agent.cli.report_data import COST_LIMITS, Report, Request, gather
+from otel_agent.cli.report_data import COST_LIMITS, Report, ReportOptions, gather
 from otel_agent.cli.report_sections import Section, marks, overview, period, sections, why_section
 from otel_agent.cli.terminal import Terminal, progress
 from otel_agent.cli.why import Why, find_why
-from otel_agent.core.limits import BREAKERS, BUDGETS, limits_of
-from otel_agent.core.settings import SETTINGS, variable
+from otel_agent.settings.definitions import SETTINGS, variable
+from otel_agent.settings.limits import BREAKERS, BUDGETS, limits_of
 from otel_agent.store.features import features
 from otel_agent.store.search import Selection, count_runs
 from otel_agent.store.sums import currencies
@@ -82,7 +82,7 @@ def command(
     flags = {name: filters.pop(name) for name in BUDGETS + BREAKERS}
     limits = limits_of(settings) | {name: at for name, at in flags.items() if at is not None}
     most = (0 if as_json or as_csv else USUAL_ROWS) if top is None else top
-    request = Request(Selection(**filters), settings, most, compare, cheaper_model, limits)
+    request = ReportOptions(Selection(**filters), settings, most, compare, cheaper_model, limits)
     with reading(chosen_store(store, settings)) as db, progress("Reading runs") as update:
         reports = [gather(db, each, update) for each in _by_currency(db, request)]
         reasons = find_why(*features(db, request.selection), update) if why else None
@@ -99,7 +99,7 @@ def command(
         _print(reports, reasons, most)
 
 
-def _by_currency(db: sqlite3.Connection, request: Request) -> Iterator[Request]:
+def _by_currency(db: sqlite3.Connection, request: ReportOptions) -> Iterator[ReportOptions]:
     selection, own = request.selection, request.settings.currency
     if not (found := currencies(db, selection)):
         raise click.ClickException("no stored run matches; loosen the filters, or leave them out")

@@ -10,12 +10,13 @@ import click
 
 from otel_agent.cli import figures
 from otel_agent.cli.cheaper import cheapest_in_use, swap_saving
-from otel_agent.core.rehearsal import DAY_NS, Rehearsal, Stop
-from otel_agent.core.savings import CLIP_TOKENS
-from otel_agent.core.settings import Settings
-from otel_agent.core.spend import Spend
-from otel_agent.core.wording import count
+from otel_agent.diagnosis.savings import CLIP_TOKENS
+from otel_agent.diagnosis.wording import count
+from otel_agent.records.spend import Spend
+from otel_agent.reports.rehearsal import Rehearsal, Stop
+from otel_agent.settings.definitions import Settings
 from otel_agent.store.candidates import candidates
+from otel_agent.store.rollups import DAY_NS
 from otel_agent.store.search import Selection
 from otel_agent.store.sums import CONTEXT_PARTS, Calls, Group, Hour, Share, Sums, Tool, group_total
 
@@ -25,7 +26,7 @@ _STAGES = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class ReportOptions:
     selection: Selection
     settings: Settings
     most: int
@@ -73,7 +74,9 @@ class Report:
     stops: list[Stop]
 
 
-def gather(db: sqlite3.Connection, request: Request, update: Callable[[int, int], Any]) -> Report:
+def gather(
+    db: sqlite3.Connection, request: ReportOptions, update: Callable[[int, int], Any]
+) -> Report:
     selection, limits = request.selection, request.limits
     done = iter(range(1, _STAGES + 1))
 
@@ -119,7 +122,9 @@ def _month_factor(selection: Selection, oldest_ns: int, span_ns: int, runs: int)
     return MONTH_NS / covered if covered >= DAY_NS * 0.99 else None
 
 
-def _savings(sums: Sums, context: dict[str, Any], total: Spend, request: Request) -> list[Saving]:
+def _savings(
+    sums: Sums, context: dict[str, Any], total: Spend, request: ReportOptions
+) -> list[Saving]:
     def estimate(cost: float) -> Spend:
         known = cost or (None if total.unpriced else 0.0)
         return Spend(total.currency, known, total.unpriced, 1, total.assumed)
@@ -155,7 +160,9 @@ def _savings(sums: Sums, context: dict[str, Any], total: Spend, request: Request
     return found
 
 
-def _comparison(db: sqlite3.Connection, request: Request, oldest_ns: int) -> Comparison | None:
+def _comparison(
+    db: sqlite3.Connection, request: ReportOptions, oldest_ns: int
+) -> Comparison | None:
     selection = request.selection
     if request.versions:
         before, after = (

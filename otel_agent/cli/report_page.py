@@ -8,8 +8,8 @@ from otel_agent.cli.page import render
 from otel_agent.cli.report_data import Report
 from otel_agent.cli.report_sections import marks, overview, period, sections, wasted, why_section
 from otel_agent.cli.why import Why
-from otel_agent.core.spend import Spend
-from otel_agent.core.wording import money
+from otel_agent.diagnosis.wording import money
+from otel_agent.records.spend import Spend
 from otel_agent.store.rollups import HOUR_NS
 from otel_agent.store.sums import Hour
 

@@ -9,9 +9,9 @@ from otel_agent.cli.figures import marked, percent, tokens
 from otel_agent.cli.report_data import COST_LIMITS, Comparison, Report
 from otel_agent.cli.summary import SHORT_ID
 from otel_agent.cli.why import MIN_OF_EACH, MIN_RUNS, Why
-from otel_agent.core.rehearsal import Stop
-from otel_agent.core.spend import Spend
-from otel_agent.core.wording import count
+from otel_agent.diagnosis.wording import count
+from otel_agent.records.spend import Spend
+from otel_agent.reports.rehearsal import Stop
 from otel_agent.store.sums import Group, Hour
 
 DEAREST_HOURS = 5

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from otel_agent.cli import figures
-from otel_agent.core.diagnosis import diagnose
-from otel_agent.core.explanation import Explanation, explain
-from otel_agent.core.settings import Settings
-from otel_agent.core.spend import Spend, own_spend
-from otel_agent.core.steps import Finding, ModelStep, RunRecord, ToolStep
-from otel_agent.core.wording import count
+from otel_agent.diagnosis.diagnose import diagnose
+from otel_agent.diagnosis.explanation import Explanation, explain
+from otel_agent.diagnosis.wording import count
+from otel_agent.records.spend import Spend, own_spend
+from otel_agent.records.steps import Finding, ModelStep, RunRecord, ToolStep
+from otel_agent.settings.definitions import Settings
 from otel_agent.store.rollups import spend_of
 from otel_agent.store.runs import read_family
 

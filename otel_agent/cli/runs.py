@@ -20,9 +20,9 @@ from otel_agent.cli.options import checked_settings, chosen_store, store_option
 from otel_agent.cli.reading import filter_options, reading, store_words
 from otel_agent.cli.summary import SHORT_ID
 from otel_agent.cli.terminal import OUTCOME_STYLES, Terminal, progress
-from otel_agent.core.names import FindingKind, Outcome
-from otel_agent.core.spend import Spend
-from otel_agent.core.wording import count
+from otel_agent.diagnosis.wording import count
+from otel_agent.records.names import FindingKind, Outcome
+from otel_agent.records.spend import Spend
 from otel_agent.store.search import Listed, Order, Selection, count_runs, list_runs
 
 _WIDE = 100

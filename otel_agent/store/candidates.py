@@ -4,8 +4,8 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from otel_agent.core.rehearsal import DAY_NS
-from otel_agent.core.steps import RunRecord
+from otel_agent.records.steps import RunRecord
+from otel_agent.store.rollups import DAY_NS
 from otel_agent.store.runs import read_family
 from otel_agent.store.search import Selection
 from otel_agent.store.sums import outermost

@@ -11,8 +11,8 @@ from functools import cache
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
-from otel_agent.core.scrubbing import scrub
-from otel_agent.core.wire import Message, ToolCall
+from otel_agent.records.scrubbing import scrub
+from otel_agent.records.wire import Message, ToolCall
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -142,7 +142,7 @@ def read_evidence(db: sqlite3.Connection, run_id: str) -> Evidence | None:
     return evidence if bodies else None
 
 
-class Parcel(NamedTuple):
+class ContentToStore(NamedTuple):
     """A run's content on its way to the store: cut, but not yet scrubbed."""
 
     run_id: str
@@ -161,7 +161,7 @@ class Packed:
 
 
 class _Packer:
-    def __init__(self, parcel: Parcel, scrubs: bool) -> None:
+    def __init__(self, parcel: ContentToStore, scrubs: bool) -> None:
         self.packed = Packed(parcel.run_id)
         self._secrets, self._scrubs = parcel.secrets, scrubs
         self._done: dict[str, tuple[Any, bool]] = {}
@@ -206,7 +206,7 @@ class _Packer:
         self.packed.bodies[piece.seq] = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
 
 
-def pack(parcel: Parcel) -> Packed:
+def pack(parcel: ContentToStore) -> Packed:
     notes = parcel.pieces[0]
     packer = _Packer(parcel, not isinstance(notes, RunNotes) or notes.scrubbing)
     for piece in parcel.pieces:

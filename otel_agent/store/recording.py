@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from otel_agent.core.steps import ModelStep, RunRecord
+from otel_agent.records.steps import ModelStep, RunRecord
 from otel_agent.store.evidence import CallEvidence, Evidence, read_evidence
 from otel_agent.store.runs import read_family
 

@@ -4,11 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from otel_agent.core.repeats import visible_failure
-from otel_agent.core.savings import billed_share, cache_saving, mean_input_rate, savings
-from otel_agent.core.steps import ModelStep, RunRecord, Step, ToolStep
+from otel_agent.diagnosis.repeats import visible_failure
+from otel_agent.diagnosis.savings import billed_share, cache_saving, mean_input_rate, savings
+from otel_agent.records.steps import ModelStep, RunRecord, Step, ToolStep
 
 HOUR_NS = 3_600 * 10**9
+DAY_NS = 24 * HOUR_NS
 
 _RUN = "run INTEGER NOT NULL REFERENCES runs (number) ON DELETE CASCADE, n INTEGER NOT NULL"
 _KEY = "PRIMARY KEY (run, n)"

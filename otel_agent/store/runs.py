@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING
 
-from otel_agent.core.steps import RunRecord
+from otel_agent.records.steps import RunRecord
 from otel_agent.store import rollups
 
 if TYPE_CHECKING:

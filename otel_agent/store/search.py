@@ -4,7 +4,7 @@ import sqlite3
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from otel_agent.core.spend import Spend
+from otel_agent.records.spend import Spend
 from otel_agent.store.database import StoreError
 
 Order = Literal["time", "cost", "tokens", "duration", "waste"]

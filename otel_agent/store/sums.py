@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from otel_agent.core.savings import CACHE_NS
-from otel_agent.core.spend import Spend
+from otel_agent.diagnosis.savings import CACHE_NS
+from otel_agent.records.spend import Spend
 from otel_agent.store.rollups import HOUR_NS
 from otel_agent.store.search import Selection, spend_from, spend_sums
 

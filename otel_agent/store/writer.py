@@ -7,11 +7,11 @@ from contextlib import closing, contextmanager
 from time import monotonic, time_ns
 from typing import NamedTuple
 
-from otel_agent.core.settings import Settings
-from otel_agent.core.steps import RunRecord
+from otel_agent.records.steps import RunRecord
+from otel_agent.settings.definitions import Settings
 from otel_agent.store import database
 from otel_agent.store.database import StoreError, explain_error, open_store, store_path
-from otel_agent.store.evidence import Packed, Parcel, pack, write_evidence
+from otel_agent.store.evidence import ContentToStore, Packed, pack, write_evidence
 from otel_agent.store.runs import prune_runs, write_run
 
 MAX_QUEUED_RUNS = 10_000
@@ -28,7 +28,7 @@ _PAUSE_SECONDS = 0.02
 
 class _Save(NamedTuple):
     record: RunRecord
-    parcels: list[Parcel]
+    parcels: list[ContentToStore]
     still_open: bool
 
 
@@ -58,7 +58,11 @@ class Writer:
         threading.Thread(target=self._work, name="otel_agent store", daemon=True).start()
 
     def save(
-        self, record: RunRecord, parcels: list[Parcel] | None = None, *, still_open: bool = False
+        self,
+        record: RunRecord,
+        parcels: list[ContentToStore] | None = None,
+        *,
+        still_open: bool = False,
     ) -> None:
         parcels = parcels or []
         with self._changed:

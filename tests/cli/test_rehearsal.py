@@ -6,7 +6,7 @@ from pytest import approx
 
 import otel_agent
 from otel_agent import BudgetExceeded, CircuitOpen
-from otel_agent.core import ledger
+from otel_agent.assembly import ledger
 from tests.support.agents import tool_loop
 from tests.support.provider import chat, tool_call
 from tests.support.stored_runs import DAY, HOUR, SECOND, Story

@@ -8,7 +8,7 @@ from time import time_ns
 import pytest
 from pytest import approx
 
-from otel_agent.core import ledger
+from otel_agent.assembly import ledger
 from tests.support.agents import ask
 from tests.support.provider import chat
 from tests.support.stored_runs import CACHED_RATE, DAY, HOUR, INPUT_RATE, SECOND, Story

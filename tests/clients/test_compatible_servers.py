@@ -2,7 +2,7 @@
 
 import pytest
 
-from otel_agent.readers.openai_chat import ChatReader
+from otel_agent.formats.openai_chat import ChatReader
 from tests.clients.spans import tokens
 from tests.support.agents import ask
 from tests.support.provider import chat, chat_stream, chunk, error, sse, usage
@@ -42,10 +42,10 @@ def delta(name=None, arguments="", **more):
     ],
 )
 def test_streamed_tool_calls_are_neither_merged_nor_made_up(deltas):
-    folder = ChatReader().folder()
+    accumulator = ChatReader().accumulator()
     for event in (*deltas, chunk(finish="stop")):
-        folder.add(event)
-    calls = ChatReader().read_reply(folder.body()).tool_calls
+        accumulator.add(event)
+    calls = ChatReader().read_reply(accumulator.body()).tool_calls
     assert [(call.name, call.arguments) for call in calls] == [("f", "{}"), ("g", "{}")]
 
 

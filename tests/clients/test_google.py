@@ -4,7 +4,7 @@ import json
 import pytest
 
 import otel_agent
-from otel_agent.readers.google_generate import GenerateReader
+from otel_agent.formats.google_generate import GenerateReader
 from tests.support import google
 from tests.support.google import MODEL, call, reply, usage
 from tests.support.provider import Send
@@ -235,13 +235,13 @@ def test_schemas_in_googles_dialect_become_json_schema():
 
 def test_arguments_that_stream_in_pieces():
     reader = GenerateReader()
-    folder = reader.folder()
+    accumulator = reader.accumulator()
     pieces = [
         {"jsonPath": "$.city", "stringValue": "Os"},
         {"jsonPath": "$.city", "stringValue": "lo"},
         {"jsonPath": "$.days[0].hour", "numberValue": 9},
     ]
     for function in ({"name": "weather"}, *({"partialArgs": [piece]} for piece in pieces), {}):
-        folder.add(reply({"functionCall": function}, finish=None))
-    (only,) = reader.read_reply(folder.body()).tool_calls
+        accumulator.add(reply({"functionCall": function}, finish=None))
+    (only,) = reader.read_reply(accumulator.body()).tool_calls
     assert json.loads(only.arguments) == {"city": "Oslo", "days": [{"hour": 9}]}

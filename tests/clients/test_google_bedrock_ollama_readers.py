@@ -4,9 +4,9 @@ from copy import deepcopy
 
 import pytest
 
-from otel_agent.readers.bedrock_converse import ConverseReader
-from otel_agent.readers.google_generate import EmbedReader, GenerateReader
-from otel_agent.readers.ollama import OllamaEmbedReader, OllamaReader
+from otel_agent.formats.bedrock_converse import ConverseReader
+from otel_agent.formats.google_generate import EmbedReader, GenerateReader
+from otel_agent.formats.ollama import OllamaEmbedReader, OllamaReader
 from tests.support import bedrock, google
 
 ODD = [None, True, -1, 1e400, "", "\ud800", [], [None], [[]], {}, {"": {}}]
@@ -76,9 +76,9 @@ def variations(value):
 def test_odd_values(reader, sample):
     body = deepcopy(sample)
     for _ in variations(body):
-        request, folder = reader.read_request(body), reader.folder()
+        request, accumulator = reader.read_request(body), reader.accumulator()
         reader.read_tools(request.tools)
         assert all(type(reader.read_message(raw).text) is str for raw in request.messages)
-        folder.add(body)
-        for reply in map(reader.read_reply, (body, folder.body())):
+        accumulator.add(body)
+        for reply in map(reader.read_reply, (body, accumulator.body())):
             assert reply.usage is None or (reply.usage.input_tokens or 0) >= 0

@@ -7,7 +7,7 @@ import openai
 import pytest
 
 import otel_agent
-from otel_agent.runtime import background, lifecycle, state
+from otel_agent.capture import background, lifecycle, state
 from tests.clients import anthropic_wire
 from tests.clients.mock_http import mock_client
 from tests.clients.spans import tokens

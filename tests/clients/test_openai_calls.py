@@ -12,8 +12,8 @@ import pytest
 from opentelemetry.trace import StatusCode
 
 import otel_agent
-from otel_agent.hooks.clients.http_body import CHUNKS_AT_A_TIME
-from otel_agent.hooks.clients.http_reply import taps
+from otel_agent.integrations.clients.http_body import CHUNKS_AT_A_TIME
+from otel_agent.integrations.clients.http_reply import taps
 from tests.clients.mock_http import mock_client
 from tests.clients.spans import resends, tokens
 from tests.support.agents import ask, user

@@ -12,16 +12,16 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-import otel_agent.readers
-from otel_agent.core.settings import Settings
-from otel_agent.core.transcript import Messages, read_tool_set, read_transcript
-from otel_agent.core.wire import Endpoint
-from otel_agent.hooks.clients import http_body
-from otel_agent.readers.anthropic_messages import MessagesReader
-from otel_agent.readers.openai_chat import ChatReader
-from otel_agent.readers.openai_responses import ResponsesReader
-from otel_agent.readers.sse import unread_events
-from otel_agent.runtime.pricing import Pricer
+import otel_agent.formats
+from otel_agent.formats.anthropic_messages import MessagesReader
+from otel_agent.formats.openai_chat import ChatReader
+from otel_agent.formats.openai_responses import ResponsesReader
+from otel_agent.formats.sse import unread_events
+from otel_agent.formats.transcript import Messages, read_tool_set, read_transcript
+from otel_agent.integrations.clients import http_body
+from otel_agent.pricing.pricer import Pricer
+from otel_agent.records.wire import Endpoint
+from otel_agent.settings.definitions import Settings
 from tests.clients import anthropic_wire
 from tests.clients.mock_http import mock_client
 from tests.support import provider as openai_wire
@@ -29,8 +29,8 @@ from tests.support.agents import user
 from tests.support.provider import Send
 
 MODULES = [
-    import_module(f"otel_agent.readers.{module.name}")
-    for module in pkgutil.iter_modules(otel_agent.readers.__path__)
+    import_module(f"otel_agent.formats.{module.name}")
+    for module in pkgutil.iter_modules(otel_agent.formats.__path__)
 ]
 READERS = [
     kind
@@ -98,10 +98,10 @@ class Anything(dict):
 def read_everything(reader, request_body, reply_body, events):
     request = reader.read_request(request_body)
     read_transcript(Messages(reader, request), read_tool_set(reader, request.tools))
-    folder = reader.folder()
+    accumulator = reader.accumulator()
     for event in events:
-        folder.add(event)
-    for reply in (reader.read_reply(reply_body), reader.read_reply(folder.body())):
+        accumulator.add(event)
+    for reply in (reader.read_reply(reply_body), reader.read_reply(accumulator.body())):
         texts = reply.text, reply.other_output, *reply.finish_reasons
         assert all(
             type(text) is str
@@ -200,12 +200,12 @@ FORMATS = [
 @given(texts, texts, tool_calls, st.randoms(use_true_random=True))
 def test_any_split_into_events_folds_to_the_whole_reply(reader, pair, text, thought, calls, random):
     whole, events = pair(text, thought, calls, splitter(random))
-    folder = reader.folder()
+    accumulator = reader.accumulator()
     for event in events:
-        assert not folder.finished or event["type"] == "message_stop"
-        folder.add(event)
-    assert folder.finished
-    assert reader.read_reply(folder.body()) == reader.read_reply(whole)
+        assert not accumulator.finished or event["type"] == "message_stop"
+        accumulator.add(event)
+    assert accumulator.finished
+    assert reader.read_reply(accumulator.body()) == reader.read_reply(whole)
 
 
 @pytest.mark.parametrize("reader, pair", FORMATS)

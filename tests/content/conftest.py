@@ -5,7 +5,7 @@ from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.logs.export import InMemoryLogRecordExporter, SimpleLogRecordProcessor
 
 import otel_agent
-from otel_agent.core.settings import CAPTURE_VARIABLE
+from otel_agent.settings.definitions import CAPTURE_VARIABLE
 from otel_agent.store.database import open_store
 from otel_agent.store.evidence import read_evidence
 

@@ -6,7 +6,8 @@ import openai
 import pytest
 
 import otel_agent
-from otel_agent.runtime import content_keeping, lifecycle, state
+from otel_agent.capture import lifecycle, state
+from otel_agent.store import content_keeping
 from tests.support.agents import ask, tool_loop, user
 from tests.support.provider import chat, chat_stream, error, tool_call
 

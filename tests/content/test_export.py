@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import otel_agent
-from otel_agent.core.wire import Message, ToolCall, ToolResult
-from otel_agent.runtime import content_export
-from otel_agent.runtime.content_format import fit_json, fit_messages
+from otel_agent.records.wire import Message, ToolCall, ToolResult
+from otel_agent.telemetry import content_export
+from otel_agent.telemetry.content_format import fit_json, fit_messages
 from tests.support.agents import ask, schema, tool_loop, user
 from tests.support.provider import Send, chat, chat_stream, chunk, error, response, sse, tool_call
 from tests.support.telemetry import ours

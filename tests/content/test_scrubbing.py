@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otel_agent.core.scrubbing import cut, known_secrets, scrub
+from otel_agent.records.scrubbing import cut, known_secrets, scrub
 
 BODY = "Ab3dEf6hIj9l" * 3
 NOISE = base64.b64encode(random.Random(1).randbytes(3_000)).decode()

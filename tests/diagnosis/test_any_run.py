@@ -3,27 +3,27 @@
 from random import Random
 from typing import get_args
 
-from otel_agent.core.diagnosis import diagnose
-from otel_agent.core.explanation import explain
-from otel_agent.core.ledger import Ledger
-from otel_agent.core.limits import BREAKERS, BUDGETS
-from otel_agent.core.names import ErrorCode, FindingKind
-from otel_agent.core.settings import Settings
-from otel_agent.core.steps import (
+from otel_agent.assembly.ledger import Ledger
+from otel_agent.diagnosis.diagnose import diagnose
+from otel_agent.diagnosis.explanation import explain
+from otel_agent.records.names import ErrorCode, FindingKind
+from otel_agent.records.steps import (
     BadCall,
-    Context,
+    ContextTokens,
     Cost,
     Failure,
     Identity,
+    LimitReached,
     ModelStep,
     Problem,
     Raised,
     Resend,
     ToolStep,
-    Trip,
     Verdict,
 )
-from otel_agent.core.wire import Usage
+from otel_agent.records.wire import Usage
+from otel_agent.settings.definitions import Settings
+from otel_agent.settings.limits import BREAKERS, BUDGETS
 
 NAMES = ("search", "send_mail")
 EAGER = Settings(loop_failures=2, repeated_calls=2, empty_results=2, snowball_tokens=100)
@@ -55,7 +55,7 @@ def odd_run(seed):
                 **common,
                 failure=maybe(failure(), 0.1),
                 usage=maybe(Usage(pick([0, 9, 30_000]), 5, pick([None, 0, 50_000])), 0.9),
-                context=Context(pick([0, 9_000]), 0, pick([0, 9]), sum(held.values()), held),
+                context=ContextTokens(pick([0, 9_000]), 0, pick([0, 9]), sum(held.values()), held),
                 context_window=pick([None, 32_000]),
                 follows=maybe(call, 0.8),
                 repeats=maybe(call),
@@ -85,7 +85,7 @@ def odd_run(seed):
         ledger.add(step)
     ledger.escaped = maybe(failure(pick(["app_error", None])), 0.3)
     if maybe(True):
-        ledger.trips.append(Trip(pick(BUDGETS + BREAKERS), 1, 2, pick([True, False]), call))
+        ledger.trips.append(LimitReached(pick(BUDGETS + BREAKERS), 1, 2, pick([True, False]), call))
     return ledger.record()
 
 

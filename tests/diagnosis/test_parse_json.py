@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from otel_agent import parse_json
-from otel_agent.core.repairs import MAX_REPAIRED_CHARS, read_json
+from otel_agent.diagnosis.repairs import MAX_REPAIRED_CHARS, read_json
 
 texts = st.text("ab \"'\\\n{}[]:,`#/*é中", max_size=8)
 scalars = st.none() | st.booleans() | st.integers() | st.floats(-1e30, 1e30) | texts

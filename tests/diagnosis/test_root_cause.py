@@ -6,7 +6,7 @@ import openai
 import pytest
 
 import otel_agent
-from otel_agent.core.explanation import explain
+from otel_agent.diagnosis.explanation import explain
 from otel_agent.store.database import open_store
 from otel_agent.store.runs import read_run
 from tests.diagnosis.programs import Cut, call, gives, offer, root, words

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from otel_agent.core.schemas import schema_problem
+from otel_agent.diagnosis.schemas import schema_problem
 
 jsonschema = pytest.importorskip("jsonschema")
 

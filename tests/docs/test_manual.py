@@ -9,8 +9,8 @@ from typing import get_args
 import pytest
 
 import otel_agent
-from otel_agent.core import names
-from otel_agent.core.settings import SETTINGS, Settings, read_settings, variable
+from otel_agent.records import names
+from otel_agent.settings.definitions import SETTINGS, Settings, read_settings, variable
 from tests.support.provider import chat
 
 ROOT = Path(__file__).parents[2]
@@ -68,7 +68,7 @@ def test_every_variable_that_is_named_exists():
 def test_the_span_tables_name_exactly_what_the_code_emits():
     name = r"(?:otel_agent|gen_ai|error|exception|http|server)\.[a-z_.]+"
     sources = [
-        path for path in (ROOT / "otel_agent/runtime").glob("*.py") if path.stem != "metrics"
+        path for path in (ROOT / "otel_agent/telemetry").glob("*.py") if path.stem != "metrics"
     ]
     emitted = {found for path in sources for found in re.findall(f'"({name})"', path.read_text())}
     listed = set(re.findall(f"`({name})`", page("telemetry.md")))

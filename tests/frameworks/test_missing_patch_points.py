@@ -3,9 +3,9 @@ import importlib
 import pytest
 
 import otel_agent
-from otel_agent.hooks import libraries
-from otel_agent.hooks.frameworks import FRAMEWORK_HOOKS
-from otel_agent.hooks.patching import Patches, installed_version
+from otel_agent.integrations import libraries
+from otel_agent.integrations.frameworks import FRAMEWORK_HOOKS
+from otel_agent.integrations.patching import Patches, installed_version
 from tests.frameworks import agents
 from tests.frameworks.tools import SEARCH, search
 from tests.support.telemetry import ours

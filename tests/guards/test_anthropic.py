@@ -2,7 +2,7 @@
 
 import pytest
 
-from otel_agent.runtime.guards import LAST_ROUND_NOTICE
+from otel_agent.policies.guards import LAST_ROUND_NOTICE
 from tests.clients import anthropic_wire as wire
 from tests.support.agents import user
 from tests.support.provider import Send

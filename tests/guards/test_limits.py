@@ -6,7 +6,7 @@ import pytest
 
 import otel_agent
 from otel_agent import BudgetExceeded, CircuitOpen
-from otel_agent.runtime import linking
+from otel_agent.assembly import linking
 from tests.support.agents import ask, tool_loop, user
 from tests.support.programs import finished
 from tests.support.provider import chat, tool_call, usage

@@ -7,8 +7,8 @@ import pytest
 
 import otel_agent
 from otel_agent import BudgetExceeded
-from otel_agent.core.text import estimate_tokens
-from otel_agent.runtime.guards import LAST_ROUND_NOTICE
+from otel_agent.policies.guards import LAST_ROUND_NOTICE
+from otel_agent.records.text import estimate_tokens
 from tests.support.agents import ask, tool_loop, user
 from tests.support.provider import Send, chat, chat_stream, error, response, tool_call
 from tests.support.telemetry import ours

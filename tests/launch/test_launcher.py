@@ -76,7 +76,7 @@ def test_a_program_without_a_model_sdk_loads_nothing_heavy(programs, receiver):
 
     assert "otel_agent.instrumentor" in loaded
     heavy = {"openai", "anthropic", "genai_prices", "pydantic", "click", "rich", "sqlite3"}
-    assert not loaded & {*heavy, "otel_agent.runtime.session"}
+    assert not loaded & {*heavy, "otel_agent.capture.session"}
 
 
 def test_instrument_from_code_uses_the_programs_provider(programs, provider):

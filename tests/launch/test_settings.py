@@ -2,7 +2,7 @@
 
 import pytest
 
-from otel_agent.config import load_settings
+from otel_agent.settings.loading import load_settings
 
 CLEAN = 'max_rounds = 20\nguard_mode = "warn"\n\n[models."m-1"]\ninput = 1\noutput = 2\n'
 

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from otel_agent.runtime.price_table import find_listing
+from otel_agent.pricing.table import find_listing
 from tests.clients import anthropic_wire
 from tests.clients.mock_http import mock_client
 from tests.support.agents import ask, user

@@ -2,7 +2,7 @@
 
 import pytest
 
-from otel_agent.config import load_settings
+from otel_agent.settings.loading import load_settings
 
 CLEAN = """\
 currency = "CNY"

@@ -6,12 +6,12 @@ import genai_prices
 import pytest
 from genai_prices.data_snapshot import get_snapshot
 
-from otel_agent.core.rates import charge, rates_at
-from otel_agent.core.settings import Settings
-from otel_agent.core.wire import Endpoint, Reply, Usage
-from otel_agent.readers.providers import endpoint_of
-from otel_agent.runtime.price_table import Listing, listed_price
-from otel_agent.runtime.pricing import Pricer
+from otel_agent.formats.providers import endpoint_of
+from otel_agent.pricing.pricer import Pricer
+from otel_agent.pricing.rates import charge, rates_at
+from otel_agent.pricing.table import Listing, listed_price
+from otel_agent.records.wire import Endpoint, Reply, Usage
+from otel_agent.settings.definitions import Settings
 
 NOON = datetime(2026, 6, 1, 12, tzinfo=UTC)
 MINUTE = timedelta(minutes=1)

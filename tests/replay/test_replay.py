@@ -205,7 +205,7 @@ def test_no_other_client_or_route_reaches_a_provider(studio, provider):
     source = f"""
     import asyncio, socket, urllib.request, aiohttp, httpx, requests
     from google import genai
-    from otel_agent.hooks import replay
+    from otel_agent.integrations.replay import network as replay
     from opentelemetry.instrumentation.utils import suppress_instrumentation
     other = client.with_options(base_url="{other.url}")
     gemini = genai.Client(api_key="test", http_options={{"base_url": "{other.origin}"}})

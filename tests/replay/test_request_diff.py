@@ -1,5 +1,5 @@
-from otel_agent.core.request_diff import MAX_LINES, Sent, request_diff
-from otel_agent.core.wire import Message
+from otel_agent.policies.replay.request_diff import MAX_LINES, Sent, request_diff
+from otel_agent.records.wire import Message
 
 
 def sent(*texts, tools="", **options):

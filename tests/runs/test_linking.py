@@ -9,7 +9,8 @@ import openai
 import pytest
 
 import otel_agent
-from otel_agent.runtime import lifecycle, linking, state
+from otel_agent.assembly import linking
+from otel_agent.capture import lifecycle, state
 from tests.support.agents import ask, tool_loop, user
 from tests.support.provider import chat, error, response, tool_call
 from tests.support.telemetry import ours

@@ -9,8 +9,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import otel_agent
-from otel_agent.readers.openai_chat import ChatReader
-from otel_agent.runtime import open_runs, shield, state
+from otel_agent.assembly import open_runs
+from otel_agent.capture import state
+from otel_agent.formats.openai_chat import ChatReader
+from otel_agent.safety import shield
 from tests.support.agents import ask, tool_loop, user
 from tests.support.provider import chat, chat_stream, error, response, tool_call, usage
 from tests.support.telemetry import ours
@@ -58,8 +60,8 @@ def _our_objects():
 def test_memory_stops_growing(telemetry, provider, client, monkeypatch, shape):
     monkeypatch.setattr(open_runs, "MAX_RESTING", 10)
     monkeypatch.setattr(open_runs, "MAX_AWAITING", 10)
-    monkeypatch.setattr("otel_agent.core.ledger.OPENING_STEPS", 5)
-    monkeypatch.setattr("otel_agent.core.ledger.MAX_STEPS", 10)
+    monkeypatch.setattr("otel_agent.assembly.ledger.OPENING_STEPS", 5)
+    monkeypatch.setattr("otel_agent.assembly.ledger.MAX_STEPS", 10)
     previous = None
 
     def work(count):

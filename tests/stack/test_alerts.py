@@ -10,7 +10,7 @@ from benchmarks.alerts import agreement
 from deploy.generate import rules, thresholds
 from deploy.generate.notes import runbook_panel
 from deploy.generate.signals import SIGNALS
-from otel_agent.runtime.metrics import BUCKETS
+from otel_agent.telemetry.metrics import BUCKETS
 from tests.stack import promtool
 from tests.stack.promtool import ALERTS, gives, series
 

@@ -8,8 +8,8 @@ import pytest
 
 import otel_agent
 from deploy.generate.counting import COUNTERS
-from otel_agent.runtime import state
-from otel_agent.runtime.metrics import MAX_AGENTS
+from otel_agent.capture import state
+from otel_agent.telemetry.metrics import MAX_AGENTS
 from tests.stack.programs import ROOT
 from tests.support.agents import ask, tool_loop
 from tests.support.provider import chat, chat_stream, error, tool_call, usage

@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 import otel_agent
-from otel_agent.runtime import lifecycle, state
+from otel_agent.capture import lifecycle, state
 from otel_agent.store import writer
 from otel_agent.store.database import APPLICATION_ID, open_store
 from otel_agent.store.evidence import read_evidence

@@ -6,12 +6,12 @@ from contextlib import closing
 from dataclasses import replace
 from time import time_ns
 
-from otel_agent.core.diagnosis import diagnose
-from otel_agent.core.ledger import Ledger
-from otel_agent.core.settings import Settings
-from otel_agent.core.steps import Context, Cost, Failure, Identity, ModelStep, ToolStep
-from otel_agent.core.text import as_hex
-from otel_agent.core.wire import Usage
+from otel_agent.assembly.ledger import Ledger
+from otel_agent.diagnosis.diagnose import diagnose
+from otel_agent.records.steps import ContextTokens, Cost, Failure, Identity, ModelStep, ToolStep
+from otel_agent.records.text import as_hex
+from otel_agent.records.wire import Usage
+from otel_agent.settings.definitions import Settings
 from otel_agent.store.database import open_store
 from otel_agent.store.runs import write_run
 
@@ -62,7 +62,7 @@ class Story:
                 "response_model": more.get("response_model", model),
             }
         system = more.pop("system", sent // 5)
-        context = Context(system, 0, sent - system, carried, dict(self.results))
+        context = ContextTokens(system, 0, sent - system, carried, dict(self.results))
         return self._add(ModelStep, request_model=model, context=context, **more)
 
     def tool(self, name="search", size=200, *, fails=False, fee=None, **more):

@@ -10,7 +10,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import otel_agent
-from otel_agent.runtime import histograms, lifecycle, state
+from otel_agent.capture import lifecycle, state
+from otel_agent.telemetry import histograms
 
 
 def ours(span, name, default=None):

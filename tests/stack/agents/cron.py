@@ -21,10 +21,10 @@ for module in (
     "genai_prices.data",
     "grpc._channel",
     "opentelemetry.distro",
-    "otel_agent.hooks.clients.openai",
-    "otel_agent.hooks.registries",
+    "otel_agent.integrations.clients.openai",
+    "otel_agent.integrations.registries",
     "otel_agent.instrumentor",
-    "otel_agent.runtime.lifecycle",
+    "otel_agent.capture.lifecycle",
 ):
     importlib.import_module(module)
 

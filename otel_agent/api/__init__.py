@@ -1,0 +1,1 @@
+"""What `import otel_agent` offers."""

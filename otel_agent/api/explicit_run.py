@@ -1,0 +1,89 @@
+"""`otel_agent.run`: a context manager and a decorator, sync and async."""
+
+import logging
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from otel_agent.capture import state
+from otel_agent.capture.callables import Traced
+from otel_agent.capture.scope import current_scope
+from otel_agent.records.text import short_name
+from otel_agent.safety.shield import shielded, warn_once
+from otel_agent.settings.definitions import RUN_SETTINGS, parse_values
+from otel_agent.settings.values import Mistake, unknown_key
+
+if TYPE_CHECKING:
+    from otel_agent.capture.boundaries import Boundary
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_GUARDS_OFF = (
+    "the guards given to otel_agent.run are OFF, because the program is not instrumented; start "
+    "it with opentelemetry-instrument, or call otel_agent.instrument()."
+)
+_entered: ContextVar[tuple["Boundary", ...]] = ContextVar("otel_agent_entered", default=())
+
+
+def _parsed(guards: dict[str, object]) -> dict[str, Any]:
+    for name in guards:
+        if name not in RUN_SETTINGS:
+            raise TypeError(f"otel_agent.run: {name}: {unknown_key(name, list(RUN_SETTINGS))}")
+    mistakes: list[Mistake] = []
+    given = {name: (name, value) for name, value in guards.items() if value is not None}
+    parsed = parse_values(given, mistakes)
+    if mistakes:
+        raise ValueError(f"otel_agent.run: {replace(mistakes[0], guard=False)}")
+    return parsed
+
+
+class ExplicitRun:
+    def __init__(
+        self, name: str | None, labels: dict[str, object], guards: dict[str, object]
+    ) -> None:
+        self._guards = _parsed(guards) if guards else {}
+        self._name = name
+        self._labels = labels
+        self._open: list[Boundary | None] = []
+
+    @shielded
+    def _begin(self) -> "Boundary | None":
+        if state.setup is None:
+            if self._guards:
+                warn_once("run guards", _GUARDS_OFF, logging.ERROR)
+            return None
+        from otel_agent.capture.boundaries import begin_run
+
+        labels: Any = {k: short_name(v) for k, v in self._labels.items() if v is not None}
+        settings = None
+        if self._guards:
+            outer = current_scope().run
+            settings = replace(outer.settings if outer else state.setup.settings, **self._guards)
+        return begin_run("explicit", self._name, settings=settings, **labels)
+
+    def __enter__(self) -> None:
+        boundary = self._begin()
+        self._open.append(boundary)
+        if boundary is not None:
+            boundary.__enter__()
+            _entered.set((*_entered.get(), boundary))
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # Several tasks may be inside one object at once; each leaves the run that it entered.
+        entered = _entered.get()
+        boundary = next((each for each in reversed(entered) if each in self._open), self._open[-1])
+        self._open.remove(boundary)
+        if boundary is not None:
+            _entered.set(tuple(each for each in entered if each is not boundary))
+            boundary.__exit__()
+            boundary.finish(None, None if isinstance(error, GeneratorExit) else error)
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+    def __call__(self, function: F) -> F:
+        return cast(F, Traced(function, lambda *_: self._begin()))

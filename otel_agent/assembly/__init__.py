@@ -1,0 +1,1 @@
+"""Turn events into steps and runs, with no OpenTelemetry, clock, lock or context variable."""

@@ -1,0 +1,202 @@
+"""The bounded ledger of one run: its steps, totals, retries and waste."""
+
+from collections import deque
+from dataclasses import dataclass, field, replace
+
+from otel_agent.records.names import ErrorCode, Outcome, RetryLevel
+from otel_agent.records.steps import (
+    Failure,
+    Identity,
+    LimitReached,
+    ModelStep,
+    RunRecord,
+    ToolStep,
+    Totals,
+)
+
+# A longer run keeps its opening steps and its latest ones. Its totals stay exact.
+MAX_STEPS = 2_000
+OPENING_STEPS = 100
+MAX_RETRY_REASONS = 64
+MAX_FAILING_TOOLS = 256
+
+
+@dataclass(slots=True)
+class _Streak:
+    """One tool's failures in a row."""
+
+    count: int = 0
+    not_retried: int = 0
+    latest: deque[ToolStep] = field(default_factory=lambda: deque(maxlen=MAX_RETRY_REASONS))
+
+
+class Ledger:
+    """Not thread-safe: the runtime holds its lock around every use."""
+
+    def __init__(self, identity: Identity, start_ns: int, currency: str) -> None:
+        self.identity = identity
+        self.start_ns = self.end_ns = start_ns
+        self.currency = currency
+        self.totals = Totals()
+        self.steps: dict[int, ModelStep | ToolStep] = {}
+        self.wasted: set[int] = set()
+        self.last_call: ModelStep | None = None
+        self.escaped: Failure | None = None
+        self.unfinished = False
+        self.limits: dict[str, float] = {}
+        self.trips: list[LimitReached] = []
+        self.near_budget = False
+        self._next_seq = 0
+        self._droppable: deque[int] | None = None
+        self._streaks: dict[str, _Streak] = {}
+
+    def next_seq(self) -> int:
+        self._next_seq += 1
+        return self._next_seq
+
+    def add(self, step: ModelStep | ToolStep) -> None:
+        totals = self.totals
+        self._keep(step)
+        self.end_ns = max(self.end_ns, step.end_ns)
+        if step.cost is not None and step.cost.amount is not None:
+            totals.cost = (totals.cost or 0.0) + step.cost.amount
+        for flag in step.flags:
+            if flag not in totals.flags:
+                totals.flags.append(flag)
+        if isinstance(step, ModelStep):
+            self._add_call(step)
+        else:
+            self._add_tool(step)
+
+    def _keep(self, step: ModelStep | ToolStep) -> None:
+        self.steps[step.seq] = step
+        if len(self.steps) <= OPENING_STEPS:
+            return
+        if self._droppable is None:
+            self._droppable = deque()
+        self._droppable.append(step.seq)
+        if len(self.steps) > MAX_STEPS:
+            dropped = self._droppable.popleft()
+            del self.steps[dropped]
+            self.wasted.discard(dropped)
+            self.totals.dropped_steps += 1
+
+    def _add_call(self, step: ModelStep) -> None:
+        totals = self.totals
+        self.last_call = step
+        totals.rounds += 1
+        if (tokens := step.input_tokens) is not None:
+            totals.input_tokens = (totals.input_tokens or 0) + tokens
+        if (tokens := step.output_tokens) is not None:
+            totals.output_tokens = (totals.output_tokens or 0) + tokens
+        totals.estimated_calls += step.estimated
+        if step.cost is not None:
+            totals.unpriced_calls += step.cost.amount is None
+        elif step.failure is not None:
+            totals.maybe_billed_attempts += step.failure.maybe_billed
+        for resend in step.resends:
+            totals.maybe_billed_attempts += resend.failure.maybe_billed
+
+    def _add_tool(self, step: ToolStep) -> None:
+        self.totals.tool_calls += 1
+        if step.paused or (step.failure and step.failure.code == "cancelled"):
+            return
+        if step.failure is None:
+            self._streaks.pop(step.name, None)
+            return
+        self.totals.failed_tools += 1
+        if step.name in self._streaks or len(self._streaks) < MAX_FAILING_TOOLS:
+            streak = self._streaks.setdefault(step.name, _Streak())
+            streak.count += 1
+            streak.not_retried += 1
+            streak.latest.append(step)
+
+    def take_tool_retry(
+        self, name: str, asked_by: int | None, call_id: str | None
+    ) -> tuple[int, tuple[ErrorCode, ...], bool]:
+        """For a tool about to run: its failures in a row, their codes, and if it retries one."""
+        streak = self._streaks.get(name)
+        if streak is None:
+            return 0, (), False
+        # Calls that one reply asked for side by side are not tries at each other.
+        reasons = tuple(
+            step.failure.code
+            for step in streak.latest
+            if step.failure
+            and (asked_by is None or step.asked_by != asked_by or step.call_id == call_id)
+        )
+        is_retry = bool(reasons) and streak.not_retried > 0
+        streak.not_retried -= is_retry
+        return streak.count - (len(streak.latest) - len(reasons)), reasons, is_retry
+
+    def count_retries(self, level: RetryLevel, count: int = 1) -> None:
+        self.totals.retries[level] = self.totals.retries.get(level, 0) + count
+
+    def waste(self, seq: int) -> float:
+        """Mark a step as wasted. Returns the amount that this adds, which is 0 the second time."""
+        step = self.steps.get(seq)
+        if step is None or seq in self.wasted:
+            return 0.0
+        self.wasted.add(seq)
+        amount = (step.cost.amount if step.cost else None) or 0.0
+        totals = self.totals
+        # Float sums in another order can differ in their last digit.
+        totals.wasted_cost = min(totals.wasted_cost + amount, totals.cost or 0.0)
+        return amount
+
+    def amend(self, step: ModelStep) -> None:
+        """Replace a step with a copy that knows more, such as its verdict. Sums are unchanged."""
+        if step.seq in self.steps:
+            self.steps[step.seq] = step
+        if self.last_call is not None and self.last_call.seq == step.seq:
+            self.last_call = step
+
+    def add_from_child(self, step: ModelStep | ToolStep) -> None:
+        totals = self.totals
+        self.end_ns = max(self.end_ns, step.end_ns)
+        if step.cost is not None and step.cost.amount is not None:
+            totals.child_cost = (totals.child_cost or 0.0) + step.cost.amount
+        if isinstance(step, ModelStep):
+            totals.child_rounds += 1
+            totals.child_tokens += (step.input_tokens or 0) + (step.output_tokens or 0)
+            totals.child_unpriced_calls += step.cost is not None and step.cost.amount is None
+
+    @property
+    def failure(self) -> Failure | None:
+        call = self.last_call
+        if self.escaped is not None or call is None:
+            return self.escaped
+        if call.failure is None and call.verdict is not None and not call.verdict.passed:
+            return Failure("output_rejected", "output_rejected")
+        return call.failure
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.trips and any(trip.enforced for trip in self.trips):
+            return "stopped"
+        if (failure := self.failure) is not None:
+            # A user who hangs up or presses Ctrl-C has not found a fault in the agent.
+            return "unfinished" if failure.code == "cancelled" else "failed"
+        if self.unfinished:
+            return "unfinished"
+        return "degraded" if self.totals.failed_tools or "reask" in self.totals.retries else "ok"
+
+    def record(self, *, still_open: bool = False) -> RunRecord:
+        totals = self.totals
+        if still_open:
+            totals = replace(totals, retries=dict(totals.retries), flags=list(totals.flags))
+        return RunRecord(
+            self.identity,
+            self.start_ns,
+            self.end_ns,
+            "unfinished" if still_open else self.outcome,
+            self.currency,
+            totals,
+            tuple([self.steps[seq] for seq in sorted(self.steps)]),
+            frozenset(self.wasted),
+            self.failure,
+            self.escaped is not None,
+            self.limits,
+            tuple(self.trips),
+            self.near_budget,
+        )

@@ -1,0 +1,1 @@
+"""The live handles that integrations call, and the life of the process around them."""

@@ -1,0 +1,60 @@
+"""Something that the program's code runs inside of: a run or a tool."""
+
+from time import time_ns
+from typing import Any, NamedTuple
+
+from opentelemetry import context as otel_context
+from opentelemetry import trace
+
+from otel_agent.capture.scope import Scope, scope_variable
+
+
+class Returned(NamedTuple):
+    """A result, with what the framework says of it."""
+
+    value: object
+    failed: bool = False
+    paused: bool = False
+
+
+class Activity:
+    """`with activity:` makes it current. A generator enters it again each time it resumes."""
+
+    UNKNOWN = object()  # a result that we did not see
+
+    def __init__(self, scope: Scope, span: trace.Span) -> None:
+        self.scope, self._span = scope, span
+        self._context: otel_context.Context | None = None
+        self._tokens: tuple[Any, Any] | None = None
+        self._left_ns = 0
+
+    def __enter__(self) -> None:
+        context = self._context or trace.set_span_in_context(self._span)
+        self._tokens = scope_variable.set(self.scope), otel_context.attach(context)
+
+    def __exit__(self, kind: object = None, *_: object) -> None:
+        tokens, self._tokens = self._tokens, None
+        if tokens is None:
+            return
+        if kind is not GeneratorExit:
+            self._left_ns = time_ns()
+        scope, context = scope_variable.get(), otel_context.get_current()
+        try:
+            scope_variable.reset(tokens[0])
+        except ValueError:  # left in another task, whose context we never changed
+            return
+        otel_context.detach(tokens[1])
+        # A generator resumes where it left off, inside any span that it opened.
+        self.scope, self._context = scope or self.scope, context
+
+    def finish(self, result: object = None, error: BaseException | None = None) -> None:
+        raise NotImplementedError
+
+    def drop(self) -> None:
+        """Its reader left early, which is no failure. It ended when it last ran."""
+        raise NotImplementedError
+
+
+def is_handover(error: BaseException | None) -> bool:
+    """LangGraph raises this to go on in the graph above. Nothing has failed, and nobody waits."""
+    return type(error).__name__ == "ParentCommand"

@@ -1,1 +1,0 @@
-"""Records and judgement. No I/O, no OpenTelemetry, no SDKs."""

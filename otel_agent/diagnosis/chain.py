@@ -1,0 +1,325 @@
+"""The failure chain: from what the program raised, to the step at fault and what lay behind it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from otel_agent.diagnosis.arguments import DISAGREEMENTS
+from otel_agent.diagnosis.findings.causes import BY_CODE, why_failed, why_rejected
+from otel_agent.diagnosis.findings.view import failed
+from otel_agent.diagnosis.wording import count, how_it_failed, limit_reached, names, quoted, rough
+from otel_agent.records.names import FindingKind, Layer
+from otel_agent.records.steps import (
+    Failure,
+    Finding,
+    LimitReached,
+    ModelStep,
+    Raised,
+    RunRecord,
+    ToolStep,
+)
+from otel_agent.settings.limits import BUDGETS
+
+_BAD_CALLS: tuple[FindingKind, ...] = ("unknown_tool", "bad_tool_arguments")
+_LOOPS: tuple[FindingKind, ...] = ("tool_failure_loop", "empty_result", "repeated_tool_call")
+_BULK: tuple[FindingKind, ...] = (
+    "oversized_tool_result",
+    "context_snowball",
+    "heavy_system_prompt",
+)
+# What each kind of finding can be a symptom of.
+_BEHIND: dict[FindingKind, tuple[FindingKind, ...]] = {
+    "tool_failure_loop": _BAD_CALLS,
+    "ignored_tool_error": ("tool_failure_loop", *_BAD_CALLS),
+    "context_snowball": _LOOPS,
+    "oversized_tool_result": ("repeated_tool_call",),
+}
+# A wrong result matters more than a dear one.
+_GRAVEST_FIRST: tuple[FindingKind, ...] = ("duplicate_write", "ignored_tool_error", "over_budget")
+_PARSE_ERRORS = ("JSONDecodeError", "ValidationError", "OutputParserException", "UnreadableJSON")
+_LIMIT_ERRORS = ("GraphRecursionError", "MaxTurnsExceeded", "UsageLimitExceeded")
+_GUARD_ERRORS: dict[str, tuple[str, Layer]] = {
+    "otel_agent.BudgetExceeded": ("over_budget", "program"),
+    "otel_agent.CircuitOpen": ("tool_failure_loop", "tool"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class ChainLink:
+    kind: Literal["exception", "guard", "step", "finding"]
+    name: str  # an exception's type, a guard's setting, an error code or a finding's kind
+    text: str
+    layer: Layer | None = None
+    seq: int | None = None
+    frames: tuple[str, ...] = ()
+    advice: str | None = None
+
+
+def failure_chain(record: RunRecord) -> tuple[ChainLink, ...]:
+    """Outermost first, so the last link is the root cause. Empty where nothing went wrong."""
+    failure = record.failure
+    if record.outcome == "stopped":
+        trip = next(trip for trip in record.trips if trip.enforced)
+        return (*_exceptions(record), *_from_guard(record, trip))
+    if record.outcome == "failed" and failure is not None:
+        return (*_exceptions(record), *_from_failure(record, failure))
+    if record.findings:
+        return tuple(_from_finding(record, max(record.findings, key=_gravity)))
+    if record.outcome == "degraded" and (tool := next(filter(failed, record.tool_steps), None)):
+        return tuple(_from_tool(record, tool))
+    return ()
+
+
+def _gravity(finding: Finding) -> tuple[int, float, int]:
+    grave = finding.kind in _GRAVEST_FIRST
+    rank = len(_GRAVEST_FIRST) - _GRAVEST_FIRST.index(finding.kind) if grave else 0
+    return rank, finding.tokens or 0, len(finding.steps)
+
+
+def _exceptions(record: RunRecord) -> Iterator[ChainLink]:
+    for at, raised in enumerate(record.failure.chain if record.failure else ()):
+        where = f" at {raised.frames[-1]}" if raised.frames else ""
+        if at:
+            text = f"It came from {raised.type}, raised{where}."
+        elif record.escaped:
+            text = f"The run ended with {raised.type}, raised{where}."
+        else:
+            text = f"The last model call raised {raised.type}."
+        yield ChainLink(
+            "exception", raised.type, text.replace(", raised.", "."), frames=raised.frames
+        )
+
+
+def _of_kind(record: RunRecord, kinds: Iterable[FindingKind]) -> Iterator[Finding]:
+    return (finding for kind in kinds for finding in record.findings if finding.kind == kind)
+
+
+def _about(record: RunRecord, seq: int, kinds: Iterable[FindingKind]) -> Finding | None:
+    return next((finding for finding in _of_kind(record, kinds) if seq in finding.steps), None)
+
+
+def _from_finding(record: RunRecord, finding: Finding | None) -> Iterator[ChainLink]:
+    if finding is None:
+        return
+    seq = finding.steps[0] if finding.steps else None
+    yield ChainLink(
+        "finding", finding.kind, finding.evidence, finding.layer, seq, (), finding.advice
+    )
+    yield from _from_finding(record, _behind(record, finding))
+
+
+def _behind(record: RunRecord, finding: Finding) -> Finding | None:
+    if finding.kind == "over_budget":
+        daily = any(trip.setting == "max_daily_cost" and trip.enforced for trip in record.trips)
+        return None if daily else _spender(record)
+    if finding.kind == "silent_retry" and finding.layer == "context":
+        return _about(record, finding.steps[0], _BULK)
+    tools = [tool for tool in record.tool_steps if not failed(tool) or _explains_failure(tool)]
+    steps = set(finding.steps) & {tool.seq for tool in tools}
+    for cause in _of_kind(record, _BEHIND.get(finding.kind, ())):
+        if len(steps.intersection(cause.steps)) * 2 >= len(steps) > 0:
+            return cause
+    return None
+
+
+def _spender(record: RunRecord) -> Finding | None:
+    """The finding that used up a budget: a loop that was still going, or a large consumer."""
+    if (loop := _going_at_the_end(record)) is not None:
+        return loop
+    rounds = any(trip.setting == "max_rounds" for trip in record.trips)
+    kinds = (*_BAD_CALLS, *_LOOPS, "silent_retry", *(() if rounds else (*_BULK, "cache_miss")))
+    most = max(_of_kind(record, kinds), key=lambda finding: finding.tokens or 0, default=None)
+    totals = record.totals
+    used = (totals.input_tokens or 0) + (totals.output_tokens or 0) + totals.child_tokens
+    return most if most and (most.tokens or 0) * 4 >= used else None
+
+
+def _going_at_the_end(record: RunRecord) -> Finding | None:
+    """A loop that reaches into the last two rounds."""
+    calls = record.model_steps[-2:]
+    since = calls[0].seq if calls else 0
+    return next((loop for loop in _of_kind(record, _LOOPS) if loop.steps[-1] > since), None)
+
+
+def _from_guard(record: RunRecord, trip: LimitReached) -> Iterator[ChainLink]:
+    if trip.setting in BUDGETS and (budget := next(_of_kind(record, ("over_budget",)), None)):
+        yield ChainLink("guard", trip.setting, "A guard refused the next model call.", "program")
+        yield from _from_finding(record, budget)
+        return
+    text = limit_reached(trip, record.currency)
+    yield ChainLink("guard", trip.setting, text, "program", trip.after_seq)
+    # A guard's limit may be lower than the threshold of the finding that goes with it.
+    tools, calls = record.tool_steps, record.model_steps
+    broken = list(filter(failed, tools))
+    if (loop := _going_at_the_end(record)) is not None:
+        yield from _from_finding(record, loop)
+    elif calls and (retry := _about(record, calls[-1].seq, ("silent_retry",))):
+        yield from _from_finding(record, retry)
+    elif broken and (trip.setting == "max_tool_failures" or broken[-1] is tools[-1]):
+        yield from _from_tool(record, broken[-1])
+    else:
+        advice = "Have the tools tell the model that nothing has changed and what to do instead."
+        seq = tools[-1].seq if tools else None
+        yield ChainLink("step", "repeated_tool_call", text, "model_output", seq, (), advice)
+
+
+def _from_failure(record: RunRecord, failure: Failure) -> Iterator[ChainLink]:
+    for raised in failure.chain:
+        if raised.type in _GUARD_ERRORS:
+            name, layer = _GUARD_ERRORS[raised.type]
+            advice = "Explain the sub-agent's run to see why."
+            yield ChainLink("step", name, "A guard stopped a sub-agent.", layer, advice=advice)
+            return
+    step = _step_at_fault(record, failure)
+    around = {tool.seq: tool for tool in record.tool_steps if failed(tool)}
+    while step is not None and step.parent_seq in around:
+        step = around[step.parent_seq]
+    if isinstance(step, ToolStep):
+        yield from _from_tool(record, step)
+    elif step is not None:
+        yield from _from_call(record, step)
+    elif failure.code == "app_error" and (loop := _going_at_the_end(record)):
+        yield from _from_finding(record, loop)  # the program's own limit on rounds
+    elif limit := next((each for each in failure.chain if each.type.endswith(_LIMIT_ERRORS)), None):
+        text = f"The framework's own limit ended the run ({limit.type}), and no loop shows."
+        advice = "Raise that limit if the task needs this many steps; if not, split the task."
+        yield ChainLink("step", failure.code, text, "program", advice=advice)
+    else:
+        cause = BY_CODE[failure.code]
+        yield ChainLink(
+            "step", failure.code, _unexplained(record, failure), cause.layer, advice=cause.advice
+        )
+
+
+def _unexplained(record: RunRecord, failure: Failure) -> str:
+    if failure.code != "app_error":
+        where = "In a sub-agent" if record.totals.child_rounds else "Outside the run's own steps"
+        return f"{where}, {BY_CODE[failure.code].text}."
+    origin = failure.chain[-1] if failure.chain else Raised(failure.type)
+    text = f"The program raised {origin.type}{f' at {origin.frames[-1]}' if origin.frames else ''}"
+    last = record.steps[-1] if record.steps else None
+    if isinstance(last, ModelStep) and last.tool_calls:
+        return f"{text}, after the model asked for {names(list(last.tool_calls))}."
+    return f"{text}, and no step shows a cause for it."
+
+
+def _step_at_fault(record: RunRecord, failure: Failure) -> ModelStep | ToolStep | None:
+    call = next(reversed(record.model_steps), None)
+    if not record.escaped:
+        return call
+    types = {raised.type for raised in failure.chain}
+    last = max(record.steps, key=lambda step: (step.end_ns, step.seq), default=None)
+    # Calls side by side end in any order, so the one that raised need not be the last.
+    for step in reversed(record.steps):
+        if (own := step.failure) is None:
+            continue
+        if own.chain and own.type in types and _passed_through(own, failure):
+            return step
+        if step is last and (failure.code != "app_error" or own.code != "cancelled"):
+            return step
+    if call is None or failure.code != "app_error":
+        return None
+    rejected = call.verdict is not None and not call.verdict.passed
+    if rejected or _about(record, call.seq, _BAD_CALLS):
+        return call
+    if call is not last or call.tool_calls or call.verdict is not None:
+        return None
+    unparsed = any(name.endswith(_PARSE_ERRORS) for name in types)
+    # A program may well have stripped a fence, and have crashed on something else.
+    broken = call.defect is not None and call.defect.kind not in ("code_fence", "prose")
+    return call if unparsed or broken or call.repeats else None
+
+
+def _passed_through(own: Failure, escaped: Failure) -> bool:
+    """Whether a step's exception is one of those that ended the run, not just of its type."""
+    origin = own.chain[0].frames[-1:]
+    return any(
+        raised.type == own.type and (not origin or raised.frames[-1:] == origin)
+        for raised in escaped.chain
+    )
+
+
+def _from_tool(record: RunRecord, tool: ToolStep) -> Iterator[ChainLink]:
+    name, code = quoted(tool.name), "tool_failed" if failed(tool) else "timeout"
+    advice = f"Fix what makes {name} fail."
+    if code == "timeout" or (tool.failure and tool.failure.timed_out):
+        advice = f"Find out what {name} waits for, or give it more time."
+    text = f"{name} {how_it_failed(tool)} at step {tool.seq}."
+    yield ChainLink("step", code, text, "tool", tool.seq, (), advice)
+    inside = [step for step in record.steps if step.parent_seq == tool.seq]
+    if inside and (inner := inside[-1]).failure is not None:
+        if isinstance(inner, ToolStep):
+            yield from _from_tool(record, inner)
+        else:
+            yield from _from_call(record, inner)
+    elif loop := _about(record, tool.seq, ("tool_failure_loop",)):
+        yield from _from_finding(record, loop)
+    elif _explains_failure(tool):
+        yield from _from_finding(record, _about(record, tool.seq, _BAD_CALLS))
+
+
+def _explains_failure(tool: ToolStep) -> bool:
+    """Whether the call itself was at fault. A flaw that it did not run into explains nothing."""
+    problem = tool.argument_problem
+    harmless = problem is not None and problem.kind in DISAGREEMENTS and not problem.fatal
+    return failed(tool) and not harmless
+
+
+def _from_call(record: RunRecord, call: ModelStep) -> Iterator[ChainLink]:
+    failure = call.failure
+    if finding := _about(record, call.seq, _BAD_CALLS):
+        yield from _from_finding(record, finding)
+    elif failure is None:
+        cause = why_rejected(call)
+        text = f"At step {call.seq}, {cause.text}."
+        yield ChainLink("step", "output_rejected", text, cause.layer, call.seq, (), cause.advice)
+        if "output_rejected" in call.retry_reasons:
+            retries = _of_kind(record, ("silent_retry",))
+            same = (
+                each for each in retries if call.seq in each.steps and each.layer == cause.layer
+            )
+            yield from _from_finding(record, next(same, None))
+    elif failure.code == "cancelled":
+        text = f"The program's own timeout ended step {call.seq} after {call.seconds:.2g} s."
+        advice = "Allow the call more time, or ask for a shorter answer."
+        yield ChainLink("step", "timeout", text, "provider", call.seq, (), advice)
+    else:
+        cause = why_failed(call)
+        facts = [f"HTTP {failure.status}"] if failure.status else []
+        if call.retry_count:
+            facts.append(count(call.retry_count + 1, "try", "tries"))
+        detail = f" ({', '.join(facts)})" if facts else ""
+        text = f"At step {call.seq}, {cause.text}{detail}."
+        overflow = failure.code == "context_length_exceeded"
+        if overflow:
+            text += _what_filled(call)
+        yield ChainLink("step", failure.code, text, cause.layer, call.seq, (), cause.advice)
+        if overflow:
+            yield from _from_finding(record, _filler(record, call))
+
+
+def _parts(call: ModelStep) -> dict[str, int]:
+    context = call.context
+    return {
+        "the system prompt": context.system,
+        "tool definitions": context.tool_definitions,
+        "messages": context.history,
+        **{f"results of {quoted(name)}": tokens for name, tokens in context.by_tool.items()},
+    }
+
+
+def _what_filled(call: ModelStep) -> str:
+    part, tokens = max(_parts(call).items(), key=lambda item: item[1])
+    total = max(call.context.total, 1)
+    return f" It held about {rough(total)} tokens, {tokens / total:.0%} of them {part}."
+
+
+def _filler(record: RunRecord, call: ModelStep) -> Finding | None:
+    """The finding about a part that took at least a third of the request."""
+    context = call.context
+    for finding in _of_kind(record, (*_BULK, *_LOOPS)):
+        tokens = context.by_tool.get(finding.tool, 0) if finding.tool else context.system
+        in_prompt = not context.by_tool and finding.tool and call.seq in finding.steps
+        if tokens * 3 >= context.total or in_prompt:
+            return finding
+    return None

@@ -1,0 +1,106 @@
+"""Add findings and a root cause to a run that has ended."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from otel_agent.diagnosis.chain import failure_chain
+from otel_agent.diagnosis.findings import budgets, context, loops, retries, tool_calls
+from otel_agent.diagnosis.findings.view import FindingCost, Found, View
+from otel_agent.diagnosis.wording import money, rough
+from otel_agent.records.steps import Finding, ModelStep, RootCause, RunRecord
+from otel_agent.settings.definitions import Settings
+
+MAX_FINDINGS_OF_A_KIND = 5
+
+# Causes stand ahead of their symptoms: money that two findings share goes to the earlier.
+_DETECTORS = (
+    tool_calls.unknown_tool,
+    tool_calls.bad_tool_arguments,
+    tool_calls.duplicate_write,
+    loops.tool_failure_loop,
+    loops.empty_result,
+    loops.repeated_tool_call,
+    retries.silent_retry,
+    retries.billed_retry,
+    tool_calls.ignored_tool_error,
+    context.context_findings,
+    budgets.over_budget,
+)
+
+
+def diagnose(record: RunRecord, settings: Settings) -> RunRecord:
+    if _is_one_sound_call(record, settings):
+        return record
+    if findings := tuple(_findings(View(record, settings))):
+        record = replace(record, findings=findings)
+    elif record.outcome == "ok":
+        return record
+    if not (chain := failure_chain(record)):
+        return record
+    root = chain[-1]
+    span_id = next((step.span_id for step in record.steps if step.seq == root.seq), None)
+    names = tuple(link.name for link in chain)
+    cause = RootCause(root.name, root.layer or "program", root.seq, span_id, root.text, names)
+    return replace(record, root_cause=cause)
+
+
+def _is_one_sound_call(record: RunRecord, settings: Settings) -> bool:
+    """Most runs are."""
+    if len(record.steps) != 1 or record.outcome != "ok" or record.near_budget or record.trips:
+        return False
+    step = record.steps[0]
+    return (
+        isinstance(step, ModelStep)
+        and not step.resends
+        and not context.is_heavy(step, settings.heavy_system_share)
+    )
+
+
+def _findings(run: View) -> Iterator[Finding]:
+    by_kind: dict[str, list[Found]] = {}
+    for detect in _DETECTORS:
+        for found in detect(run):
+            by_kind.setdefault(found.kind, []).append(found)
+    if not by_kind:
+        return
+    left = {step.seq: step.cost.amount or 0.0 for step in run.record.steps if step.cost}
+    for group in by_kind.values():
+        group.sort(key=lambda found: -found.spend.tokens if found.spend else 0)
+        for found in group[:MAX_FINDINGS_OF_A_KIND]:
+            spend = found.spend or FindingCost()
+            cost = _take(spend, left)
+            yield Finding(
+                found.kind,
+                tuple(sorted({step.seq for step in found.steps})),
+                found.evidence + _what_it_cost(spend, cost or 0.0, run.record.currency),
+                found.advice,
+                cost,
+                found.layer,
+                found.tool,
+                spend.estimated,
+                spend.tokens or None,
+            )
+
+
+def _take(spend: FindingCost, left: dict[int, float]) -> float | None:
+    """The part of `spend` that no other finding has taken."""
+    if spend.unpriced:
+        return None
+    total = 0.0
+    for seq, amount in spend.amounts.items():
+        taken = min(amount, left.get(seq, 0.0))
+        left[seq] = left.get(seq, 0.0) - taken
+        total += taken
+    return total if total > 1e-12 else None
+
+
+def _what_it_cost(spend: FindingCost, own: float, currency: str) -> str:
+    about = "about " if spend.estimated else ""
+    if not spend.unpriced and (amount := sum(spend.amounts.values())):
+        shared = ""
+        if own < amount * 0.999:
+            part = f"{money(amount - own, currency)} of it" if own else "all of it"
+            shared = f", {part} counted under another finding"
+        return f" That cost {about}{money(amount, currency)}{shared}."
+    tokens = rough(spend.tokens) if about else f"{spend.tokens:,}"
+    return f" That took {about}{tokens} tokens." if spend.tokens else ""

@@ -1,0 +1,173 @@
+"""Turn the exceptions of calls, tools and runs into failures."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from traceback import walk_tb
+
+from otel_agent.formats.error_codes import code_for
+from otel_agent.records.names import ErrorCode
+from otel_agent.records.steps import Failure, Raised
+from otel_agent.records.text import short_name
+
+MAX_CHAIN = 8
+MAX_FRAMES = 12
+
+# A gateway gave up waiting; the model behind it may have gone on.
+_GATEWAY_TIMEOUTS = (504, 524)
+
+# Class names, because the libraries that define them may not be installed.
+_CANCELLED = {"CancelledError", "Cancelled", "KeyboardInterrupt", "GeneratorExit"}
+_NEVER_SENT = {
+    "ConnectError",
+    "ConnectTimeout",
+    "ConnectTimeoutError",
+    "PoolTimeout",
+    "ProxyError",
+    "UnsupportedProtocol",
+    "LocalProtocolError",
+    "EndpointConnectionError",
+    "ClientConnectorError",
+}
+_CONNECTION = _NEVER_SENT | {
+    "APIConnectionError",
+    "TransportError",
+    "ConnectionError",
+    "ProtocolError",
+    "HTTPClientError",
+    "ClientConnectionError",
+    "ClientPayloadError",
+}
+_PAUSES = {"GraphBubbleUp", "GraphInterrupt", "ApprovalRequired", "CallDeferred"}
+_STREAM_ERRORS = (".APIError", ".APIStatusError", ".EventStreamError", ".MidStreamFallbackError")
+_OUR_WRAPPERS = re.compile("/otel_agent/(api|capture|integrations|policies|safety)/")
+_UNPARSED = {"LengthFinishReasonError", "ValidationError", "JSONDecodeError"}
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """The exception, then what it wrapped. `raise ... from None` hides a cause, but not from us."""
+    current: BaseException | None = error
+    for _ in range(MAX_CHAIN):
+        if current is None:
+            return
+        yield current
+        if isinstance(current, BaseExceptionGroup):
+            current = current.exceptions[0]
+        else:
+            current = current.__cause__ or current.__context__
+
+
+def message_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:  # The program's own __str__ can fail.
+        return ""
+
+
+def type_name(error: BaseException) -> str:
+    kind = type(error)
+    module = str(kind.__module__).partition(".")[0]
+    local = module in ("builtins", "__main__")
+    return short_name(kind.__name__ if local else f"{module}.{kind.__name__}")
+
+
+def _class_names(error: BaseException) -> set[str]:
+    return {kind.__name__ for kind in type(error).__mro__}
+
+
+def _is_timeout(names: set[str]) -> bool:
+    return any("Timeout" in name for name in names)
+
+
+def _chain(error: BaseException) -> tuple[Raised, ...]:
+    return tuple(Raised(type_name(link), _frames(link)) for link in causes(error))
+
+
+def _frames(error: BaseException) -> tuple[str, ...]:
+    frames: deque[str] = deque(maxlen=MAX_FRAMES)
+    for frame, line in walk_tb(error.__traceback__):
+        path = frame.f_code.co_filename.replace("\\", "/")
+        if not _OUR_WRAPPERS.search(path):
+            frames.append(short_name(f"{'/'.join(path.split('/')[-2:])}:{line}"))
+    return tuple(frames)
+
+
+def is_cancellation(error: BaseException) -> bool:
+    return not _CANCELLED.isdisjoint(_class_names(error))
+
+
+def is_clean_exit(error: BaseException) -> bool:
+    return isinstance(error, SystemExit) and error.code in (None, 0)
+
+
+def status_failure(status: int, text: str, error: BaseException | None = None) -> Failure:
+    code = code_for(status, text)
+    return Failure(
+        code,
+        type_name(error) if error else str(status),
+        status,
+        _chain(error) if error else (),
+        reached_server=True,
+        maybe_billed=status in _GATEWAY_TIMEOUTS,
+        timed_out=code == "timeout",
+    )
+
+
+def call_failure(error: BaseException, *, answered: bool = False) -> Failure:
+    """Why a model call raised. `answered` says that a whole reply had arrived by then."""
+    if is_cancellation(error) or isinstance(error, SystemExit):
+        return Failure("cancelled", type_name(error), chain=_chain(error), maybe_billed=True)
+    status = getattr(error, "status_code", None)
+    if isinstance(status, int) and status >= 400:
+        return status_failure(status, f"{getattr(error, 'body', '')} {message_of(error)}", error)
+
+    # Only explicit causes: the context may be an earlier try that the program was handling.
+    names = _class_names(error)
+    link = error
+    for _ in range(MAX_CHAIN):
+        if (cause := link.__cause__) is None:
+            break
+        names |= _class_names(link := cause)
+
+    code: ErrorCode
+    reached: bool | None = answered or None
+    if _is_timeout(names) or not _CONNECTION.isdisjoint(names):
+        code = "timeout" if _is_timeout(names) else "connection"
+        reached = _NEVER_SENT.isdisjoint(names)
+    elif "ContentFilterFinishReasonError" in names:
+        code = "content_filtered"
+    elif answered and not _UNPARSED.isdisjoint(names):
+        code = "output_rejected"
+    else:
+        code = "provider_error" if answered else "app_error"
+    return Failure(
+        code, type_name(error), None, _chain(error), reached, bool(reached), code == "timeout"
+    )
+
+
+def tool_failure(error: BaseException) -> Failure:
+    code: ErrorCode = "cancelled" if is_cancellation(error) else "tool_failed"
+    timed_out = any(_is_timeout(_class_names(link)) for link in causes(error))
+    return Failure(code, type_name(error), chain=_chain(error), timed_out=timed_out)
+
+
+def _is_same(raised: Raised, failure: Failure) -> bool:
+    # An error told inside a stream is raised by the SDK only after we have read it.
+    told = failure.reached_server and not failure.chain
+    return raised.type == failure.type or bool(told and raised.type.endswith(_STREAM_ERRORS))
+
+
+def escaped_failure(error: BaseException, last: Failure | None) -> Failure:
+    """An exception that left a run. If it is or wraps the `last` step's, it keeps that code."""
+    chain = _chain(error)
+    if is_cancellation(error):
+        return Failure("cancelled", type_name(error), chain=chain)
+    if last and last.code != "cancelled" and any(_is_same(link, last) for link in chain):
+        return Failure(last.code, type_name(error), last.status, chain)
+    timed_out = isinstance(error, TimeoutError) and last is not None and last.code == "cancelled"
+    return Failure("timeout" if timed_out else "app_error", type_name(error), chain=chain)
+
+
+def is_pause(error: BaseException) -> bool:
+    """Whether a framework raised this to wait for a person or to hand over, not to fail."""
+    return not _PAUSES.isdisjoint(_class_names(error))

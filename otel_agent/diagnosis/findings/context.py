@@ -1,0 +1,306 @@
+"""Input that costs more than it should: large results, a large prompt, a cache that misses."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from otel_agent.diagnosis.findings.view import FindingCost, Found, View
+from otel_agent.diagnosis.wording import count, quoted, rough, times
+from otel_agent.records.names import ContextPart
+from otel_agent.records.steps import ModelStep, ToolStep
+from otel_agent.records.wire import Usage
+
+MIN_CACHED_TOKENS = 1_024  # providers cache no shorter prefix
+MIN_SNOWBALL_RESULT = 500  # tokens; smaller results leave nothing to shorten
+
+_PARTS: dict[ContextPart, tuple[str, str]] = {
+    "system": (
+        "system prompt",
+        "Move what changes, such as the time, from the system prompt to the last message.",
+    ),
+    "tool_definitions": (
+        "tool definitions",
+        "Send the same tools in the same order on every call.",
+    ),
+    "history": (
+        "earlier messages",
+        "Only append to the history, and when it must shrink, trim a large block at once.",
+    ),
+}
+
+
+def context_findings(run: View) -> Iterator[Found]:
+    """Together, because no token may be blamed on two of them."""
+    misses = _cache_misses(run)
+    large = _large_results(run)
+    lost = {miss.call.seq: miss.tokens for each in misses.values() for miss in each}
+    carried = _carried(run, large) if large else {}
+    for part, each in misses.items():
+        yield _cache_miss(part, each)
+    for name, results in large.items():
+        yield _oversized_tool_result(run, name, results, carried, lost)
+    yield from _context_snowball(run, carried, lost)
+    yield from _heavy_system_prompt(run, lost)
+
+
+def _charge(spend: FindingCost, call: ModelStep, tokens: float, lost: dict[int, int]) -> None:
+    """Add what `tokens` of the call's input cost, at the mean price of that input."""
+    spend.estimated = True
+    cost, billed = call.cost, call.input_tokens
+    if cost is None or not billed:
+        return
+    tokens = _as_billed(call, tokens)
+    if cost.amount is None or cost.input_rate is None:
+        spend.add(call.seq, None, tokens)
+        return
+    cached = min((_cached(call) + lost.get(call.seq, 0)) / billed, 1)
+    cheap = cost.input_rate if cost.cache_read_rate is None else cost.cache_read_rate
+    rate = cost.input_rate * (1 - cached) + cheap * cached
+    spend.add(call.seq, min(tokens * rate, cost.amount), tokens)
+
+
+def _as_billed(call: ModelStep, tokens: float) -> float:
+    """Our estimate of a part is scaled down where the whole was billed as less."""
+    return tokens * min((call.input_tokens or 0) / max(call.context.total, 1), 1)
+
+
+def _cached(call: ModelStep) -> int:
+    return (call.usage.cache_read or 0) if call.usage else 0
+
+
+class _Miss(NamedTuple):
+    call: ModelStep
+    tokens: int  # that the call before had sent, and that were not read from the cache
+
+
+def _cache_misses(run: View) -> dict[ContextPart, list[_Miss]]:
+    found: dict[ContextPart, list[_Miss]] = {}
+    for call in run.calls.values():
+        part = call.changed_prefix
+        before = run.call(call.follows) if part else None
+        if part is None or before is None or before.model != call.model or not _caches(call):
+            continue
+        # A call that used the server's own tools is billed for several passes over its input.
+        billed = min(before.input_tokens or 0, call.input_tokens or 0)
+        prefix = min(billed, before.context.total * 2)
+        if prefix < MIN_CACHED_TOKENS or _cached(call) * 2 >= prefix:
+            continue
+        # A part that changed much in size was replaced on purpose, as in a handoff.
+        old, new = getattr(before.context, part), getattr(call.context, part)
+        if part == "history" or abs(new - old) <= max(old // 20, 8):
+            found.setdefault(part, []).append(_Miss(call, prefix - _cached(call)))
+    if not found:
+        return found
+    # So was one that changes now and then, as when the history is compacted.
+    followers = sum(call.follows is not None for call in run.calls.values())
+    return {part: each for part, each in found.items() if len(each) >= max(2, followers / 3)}
+
+
+def _caches(call: ModelStep) -> bool:
+    usage = call.usage or Usage()
+    if usage.cache_read or usage.cache_write:
+        return True
+    # Claude caches only where asked to, and then it reports a write.
+    if usage.cache_read is None or "claude" in (call.model or "").lower():
+        return False
+    cost = call.cost
+    return cost is None or cost.input_rate is None or cost.cache_read_rate is not None
+
+
+def _cache_miss(part: ContextPart, misses: list[_Miss]) -> Found:
+    spend = FindingCost(estimated=True)
+    for call, tokens in misses:
+        cost = call.cost
+        if cost is None or cost.input_rate is None or cost.cache_read_rate is None:
+            spend.add(call.seq, None, tokens)
+        else:
+            spend.add(call.seq, tokens * max(cost.input_rate - cost.cache_read_rate, 0), tokens)
+    words, advice = _PARTS[part]
+    evidence = (
+        f"The {words} changed before {count(len(misses), 'call')}, so up to {rough(spend.tokens)}"
+        " tokens that had been sent before were not read from the cache."
+    )
+    return Found("cache_miss", "context", [miss.call for miss in misses], evidence, advice, spend)
+
+
+class _Large(NamedTuple):
+    tool: ToolStep
+    tokens: int
+    reader: ModelStep  # the first call that was sent it
+
+
+def _large_results(run: View) -> dict[str, list[_Large]]:
+    """Judged by what reached the model: a program may cut a result, or keep it to itself."""
+    found: dict[str, list[_Large]] = {}
+    settings, counted = run.settings, set()
+    unsent: list[ToolStep] = []
+    for step in run.record.steps:
+        if isinstance(step, ToolStep):
+            if step.asked_by is None and step.parent_seq is None:
+                unsent.append(step)
+            continue
+        limit = float(settings.oversized_result_tokens)
+        if step.context_window:
+            limit = min(limit, step.context_window * settings.oversized_result_share)
+        if step.context.total > limit and (step.follows is None or step.follows not in counted):
+            counted.add(step.follows)
+            for tool, tokens in _new_results(run, step, unsent):
+                if tokens > limit:
+                    found.setdefault(tool.name, []).append(_Large(tool, tokens, step))
+        unsent = []
+    return found
+
+
+def _new_results(
+    run: View, call: ModelStep, unasked: list[ToolStep]
+) -> Iterator[tuple[ToolStep, int]]:
+    before = run.call(call.follows)
+    asked = run.asked.get(call.follows or 0, ())
+    calls_of = Counter(tool.name for tool in asked)
+    for tool in asked:
+        sent = call.context.by_tool.get(tool.name, 0)
+        # Where older results were dropped, the growth says too little.
+        if before is not None and call.changed_prefix != "history":
+            sent -= before.context.by_tool.get(tool.name, 0)
+            if calls_of[tool.name] == 1:
+                yield tool, sent
+                continue
+        yield tool, min(sent, tool.result_tokens or 0)
+    # What the program fetched itself has reached the prompt if the prompt grew by that much.
+    growth = _prose(call) - (_prose(before) if before else 0)
+    for tool in unasked:
+        if tool.result_tokens and tool.result_tokens * 0.9 <= growth <= tool.result_tokens * 1.5:
+            yield tool, min(tool.result_tokens, growth)
+            break
+
+
+def _prose(call: ModelStep) -> int:
+    return call.context.system + call.context.history
+
+
+def _carried(run: View, large: dict[str, list[_Large]]) -> dict[int, dict[str, int]]:
+    """For each call, the tokens of oversized results that it sent, by tool."""
+    arrivals: dict[int, list[_Large]] = {}
+    for results in large.values():
+        for result in results:
+            arrivals.setdefault(result.reader.seq, []).append(result)
+    found: dict[int, dict[str, int]] = {}
+    for seq, call in run.calls.items():
+        held = Counter(found.get(call.repeats or call.follows or 0))
+        for result in arrivals.get(seq, ()):
+            held[result.tool.name] += result.tokens
+        by_tool = call.context.by_tool
+        found[seq] = {
+            name: min(tokens, room)
+            for name, tokens in held.items()
+            if (room := by_tool.get(name, 0) if large[name][0].tool.asked_by else _prose(call))
+        }
+    return found
+
+
+def _oversized_tool_result(
+    run: View,
+    name: str,
+    results: list[_Large],
+    carried: dict[int, dict[str, int]],
+    lost: dict[int, int],
+) -> Found:
+    spend = FindingCost()
+    # Once a result is cut down to size, it is no longer at fault.
+    least = min(result.tokens for result in results) // 2
+    readers = [run.calls[seq] for seq, held in carried.items() if held.get(name, 0) > least]
+    for call in readers:
+        _charge(spend, call, carried[call.seq][name], lost)
+    largest = max(results, key=lambda result: result.tokens)
+    size = f"about {rough(largest.tokens)} tokens"
+    if window := largest.reader.context_window:
+        size += f" ({largest.tokens / window:.0%} of the context window)"
+    what = size if len(results) == 1 else f"{len(results):,} oversized results, the largest {size}"
+    return Found(
+        "oversized_tool_result",
+        "tool",
+        [*(result.tool for result in results), *readers],
+        f"{quoted(name)} returned {what}, sent to the model in {count(len(readers), 'call')}.",
+        f"Have {quoted(name)} return a page or only the fields needed, or cut its result with"
+        " otel_agent.clip.",
+        spend,
+        name,
+    )
+
+
+def _context_snowball(
+    run: View, carried: dict[int, dict[str, int]], lost: dict[int, int]
+) -> Iterator[Found]:
+    sent = sum(call.input_tokens or 0 for call in run.calls.values() if call.context.total)
+    if sent < run.settings.snowball_tokens:
+        return
+    bulky = _bulky_tools(run)
+    spend = FindingCost(estimated=True)
+    by_tool: Counter[str] = Counter()
+    calls = []
+    for call in run.calls.values():
+        before, cost = run.call(call.follows), call.cost
+        if before is None or cost is None or call.seq in lost or call.repeats:
+            continue
+        # What the cache served is cheap, and is how a long loop should look.
+        fresh = 1 - min(_cached(call) / max(before.input_tokens or 0, 1), 1)
+        tokens = 0
+        for name, size in call.context.by_tool.items():
+            if name in bulky:
+                old = min(size, before.context.by_tool.get(name, 0))
+                old -= carried.get(before.seq, {}).get(name, 0)
+                again = round(_as_billed(call, max(old, 0)) * fresh)
+                by_tool[name] += again
+                tokens += again
+        if tokens:
+            calls.append(call)
+            rate = None if cost.amount is None else cost.input_rate
+            spend.add(call.seq, None if rate is None else tokens * rate, tokens)
+    if spend.tokens < max(run.settings.snowball_tokens, sent * 0.4):
+        return
+    name, most = by_tool.most_common(1)[0]
+    share = "" if most == spend.tokens else f", {rough(most)} of them from {quoted(name)}"
+    source = "tool results" if share else f"results from {quoted(name)}"
+    yield Found(
+        "context_snowball",
+        "context",
+        [next(tool for tool in run.tools if tool.name == name), *calls],
+        f"Earlier {source} were paid for again {times(len(calls))}, uncached: about"
+        f" {rough(spend.tokens)} tokens ({spend.tokens / sent:.0%} of the run's input){share}.",
+        f"Replace old results of {quoted(name)} with a short note once they are used, or turn on"
+        " prompt caching.",
+        spend,
+        name,
+    )
+
+
+def _bulky_tools(run: View) -> set[str]:
+    sizes: dict[str, list[int]] = {}
+    for tool in run.tools:
+        if tool.result_tokens is not None:
+            sizes.setdefault(tool.name, []).append(tool.result_tokens)
+    return {name for name, each in sizes.items() if sum(each) >= MIN_SNOWBALL_RESULT * len(each)}
+
+
+def is_heavy(call: ModelStep, share: float) -> bool:
+    return call.context.system > (call.context_window or float("inf")) * share
+
+
+def _heavy_system_prompt(run: View, lost: dict[int, int]) -> Iterator[Found]:
+    calls = [call for call in run.calls.values() if is_heavy(call, run.settings.heavy_system_share)]
+    if not calls:
+        return
+    spend = FindingCost()
+    for call in calls:
+        _charge(spend, call, call.context.system, lost)
+    worst = max(calls, key=lambda call: call.context.system / (call.context_window or 1))
+    tokens, window = worst.context.system, worst.context_window or 1
+    yield Found(
+        "heavy_system_prompt",
+        "context",
+        calls,
+        f"The system prompt is about {rough(tokens)} tokens, {tokens / window:.0%} of the"
+        f" {window:,}-token context window, and was sent in {count(len(calls), 'call')}.",
+        "Move reference text out of the system prompt, behind a tool that fetches the part needed.",
+        spend,
+    )

@@ -1,0 +1,186 @@
+"""Rounds that get nowhere: a tool keeps failing, finding nothing, or saying the same."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from otel_agent.diagnosis.findings.tool_calls import side_by_side
+from otel_agent.diagnosis.findings.tool_names import only_reads, searches, writes
+from otel_agent.diagnosis.findings.view import Found, View, failed, succeeded
+from otel_agent.diagnosis.wording import count, how_it_failed, quoted, times
+from otel_agent.records.steps import ModelStep, ToolStep
+
+
+def _tries(tools: list[ToolStep]) -> dict[str, list[list[ToolStep]]]:
+    """Each tool's calls, with those that ran side by side as one try."""
+    found: dict[str, list[list[ToolStep]]] = {}
+    for tool in tools:
+        tries = found.setdefault(tool.name, [])
+        if tries and side_by_side(tries[-1][-1], tool):
+            tries[-1].append(tool)
+        else:
+            tries.append([tool])
+    return found
+
+
+def tool_failure_loop(run: View) -> Iterator[Found]:
+    needed = run.settings.loop_failures
+    if run.record.totals.failed_tools < needed:
+        return
+    # How many tools had succeeded, and how many of those wrote, before each step.
+    before: dict[int, tuple[int, int]] = {}
+    done = written = 0
+    for tool in run.tools:
+        before[tool.seq] = done, written
+        if succeeded(tool):
+            done, written = done + 1, written + writes(tool)
+
+    def progressed(last: ToolStep, tool: ToolStep) -> bool:
+        """As in edit, test, edit, test: something was done, and the failure changed."""
+        if last.result_hash is None or tool.result_hash is None:
+            return before[tool.seq][1] > before[last.seq][1]
+        return before[tool.seq][0] > before[last.seq][0] and tool.result_hash != last.result_hash
+
+    for name, tries in _tries([t for t in run.tools if failed(t) or succeeded(t)]).items():
+        streaks: list[list[list[ToolStep]]] = [[]]
+        for each in tries:
+            worked = any(map(succeeded, each))
+            if streaks[-1] and (worked or progressed(streaks[-1][-1][-1], each[0])):
+                streaks.append([])
+            if not worked:
+                streaks[-1].append(each)
+        loops = [
+            [t for each in streak for t in each] for streak in streaks if len(streak) >= needed
+        ]
+        if loops:
+            yield _failure_loop(run, name, loops)
+
+
+def _failure_loop(run: View, name: str, loops: list[list[ToolStep]]) -> Found:
+    longest, tools = max(loops, key=len), [tool for loop in loops for tool in loop]
+    inputs = len({tool.input_hash for tool in longest})
+    arguments = "the same arguments" if inputs == 1 else f"{inputs:,} different sets of arguments"
+    others = f", and looped {times(len(loops) - 1)} more" if len(loops) > 1 else ""
+    return Found(
+        "tool_failure_loop",
+        "tool",
+        tools,
+        f"{quoted(name)} failed {times(len(longest))} in a row with {arguments}{others}; the last"
+        f" time it {how_it_failed(tools[-1])}.",
+        f"Fix what makes {quoted(name)} fail, and set OTEL_AGENT_MAX_TOOL_FAILURES="
+        f"{run.settings.loop_failures} to end such a run early.",
+        run.rounds_of(tools),
+        name,
+    )
+
+
+@dataclass(slots=True)
+class _Same:
+    """One call that keeps giving one result."""
+
+    tools: list[ToolStep]
+    mark: int  # how much news its task had seen, of the kind that could change the result
+    news: int
+    awaited: bool = False  # its result changed in the end, so it was polling
+
+
+@dataclass(slots=True)
+class _Task:
+    latest: dict[str, _Same] = field(default_factory=dict)  # by input
+    stretches: list[_Same] = field(default_factory=list)
+    news: int = 0  # results not seen before
+    changes: int = 0  # those of them that came from tools that may have changed something
+    waits: set[int] = field(default_factory=set)  # `news` whenever a poll moved on
+
+    def add(self, tool: ToolStep) -> None:
+        same, reads = self.latest.get(tool.input_hash), only_reads(tool)
+        known = succeeded(tool) and tool.result_hash is not None
+        if same is not None and known and same.tools[-1].result_hash == tool.result_hash:
+            if same.tools[-1].asked_by == tool.asked_by:
+                return
+            if same.mark == (self.changes if reads else self.news):
+                same.tools.append(tool)
+                same.news = self.news
+                return
+        else:
+            if same is not None and known:
+                same.awaited = True
+                self.waits.add(self.news)
+            self.news += 1
+            self.changes += not reads
+        same = _Same([tool], self.changes if reads else self.news, self.news)
+        self.latest[tool.input_hash] = same
+        self.stretches.append(same)
+
+
+def repeated_tool_call(run: View) -> Iterator[Found]:
+    needed = max(run.settings.repeated_calls, 2)
+    if len(run.tools) < needed:
+        return
+    tasks: dict[int, _Task] = {}
+    for tool in run.tools:
+        if tool.asked_by in run.calls:
+            key = run.task[tool.asked_by]
+            (tasks.get(key) or tasks.setdefault(key, _Task())).add(tool)
+    groups: dict[str, list[list[ToolStep]]] = {}
+    for task in tasks.values():
+        for same in task.stretches:
+            # A `sleep` between polls repeats for as long as they do.
+            if len(same.tools) >= needed and not same.awaited and same.news not in task.waits:
+                groups.setdefault(same.tools[0].name, []).append(same.tools)
+    fruitless = _found_nothing(run) if groups else {}
+    for name, stretches in groups.items():
+        longest = max(stretches, key=len)
+        if longest[0].result_empty and name in fruitless:  # `empty_result` says it better
+            continue
+        others = f", as did {count(len(stretches) - 1, 'other call')}" if stretches[1:] else ""
+        yield Found(
+            "repeated_tool_call",
+            "model_output",
+            [tool for tools in stretches for tool in tools],
+            f"{quoted(name)} was called {times(len(longest))} with the same arguments and gave the"
+            f" same result each time{others}.",
+            f"Have {quoted(name)} tell the model that nothing has changed and what to do instead,"
+            " or set OTEL_AGENT_MAX_STALLED_ROUNDS.",
+            run.rounds_of(tool for tools in stretches for tool in tools[1:]),
+            name,
+        )
+
+
+def _found_nothing(run: View) -> dict[str, list[ToolStep]]:
+    """The searches that ended on a row of empty results, and were empty more often than not."""
+    needed = run.settings.empty_results
+    if sum(tool.result_empty for tool in run.tools) < needed:
+        return {}
+    groups: dict[int, list[ToolStep]] = {}
+    # A search that the program makes belongs to the model call that comes next.
+    coming = None
+    for step in reversed(run.record.steps):
+        if isinstance(step, ModelStep):
+            coming = step.seq
+        elif succeeded(step) and searches(step):
+            conversation = run.conversation.get(step.asked_by or coming or 0)
+            if conversation is not None:
+                groups.setdefault(conversation, []).append(step)
+    found: dict[str, list[ToolStep]] = {}
+    for tools in groups.values():
+        for name, tries in _tries(tools[::-1]).items():
+            hits = [at for at, each in enumerate(tries) if not all(t.result_empty for t in each)]
+            empty = tries[hits[-1] + 1 :] if hits else tries
+            if len(empty) >= needed and len(empty) > len(hits):
+                found.setdefault(name, []).extend(tool for each in empty for tool in each)
+    return found
+
+
+def empty_result(run: View) -> Iterator[Found]:
+    for name, tools in _found_nothing(run).items():
+        queries = count(len({tool.input_hash for tool in tools}), "query", "different queries")
+        yield Found(
+            "empty_result",
+            "tool",
+            tools,
+            f"{quoted(name)} returned nothing {times(len(tools))} in a row, for {queries}.",
+            f"Call {quoted(name)} with a query that must match, to see whether its index, filter"
+            " or user id is wrong.",
+            run.rounds_of(tools),
+            name,
+        )

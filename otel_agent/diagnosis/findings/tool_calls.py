@@ -1,0 +1,183 @@
+"""Single tool calls that went wrong: bad arguments, made-up names, unsafe retries, cover-ups."""
+
+from collections.abc import Iterator, Sequence
+
+from otel_agent.diagnosis.arguments import DISAGREEMENTS
+from otel_agent.diagnosis.findings.tool_names import writes
+from otel_agent.diagnosis.findings.view import Found, View, failed, succeeded
+from otel_agent.diagnosis.schemas import JSON_IN_A_STRING
+from otel_agent.diagnosis.wording import count, describe, how_it_failed, names, quoted, times
+from otel_agent.records.steps import BadCall, ModelStep, Problem, Step, ToolStep
+
+_NEVER_SENT = ("ConnectTimeout", "PoolTimeout", "ConnectTimeoutError")
+_DATA_ERRORS = (
+    *("KeyError", "TypeError", "ValueError", "AttributeError", "AssertionError", "RuntimeError"),
+    *(
+        "StopIteration",
+        "JSONDecodeError",
+        "UnreadableJSON",
+        "ValidationError",
+        "ModelBehaviorError",
+    ),
+)
+
+
+def bad_tool_arguments(run: View) -> Iterator[Found]:
+    groups: dict[tuple[str, Problem], list[ToolStep]] = {}
+    for tool in run.tools:
+        if tool.argument_problem is not None and tool.offered is not False:
+            groups.setdefault((tool.name, tool.argument_problem), []).append(tool)
+    for (name, problem), tools in groups.items():
+        refused = [t for t in tools if t.failure and failed(t) and not t.failure.timed_out]
+        if problem.kind in DISAGREEMENTS:
+            if not problem.fatal:
+                refused = []  # the arguments got through, so a failure has some other cause
+            outcome = f"{count(len(refused), 'call')} failed on it" if refused else ""
+            evidence = (
+                f"The schema of {quoted(name)} disagrees with its function: {describe(problem)};"
+                f" {outcome or 'no call has failed on it yet'}."
+            )
+            advice = (
+                f"Make the schema of {quoted(name)} match the function, or generate it from it."
+            )
+            steps, spend = refused or tools[:1], run.rounds_of(refused)
+            yield Found("bad_tool_arguments", "tool", steps, evidence, advice, spend, name)
+        # Where the same mistake also got through, the tool puts up with it.
+        elif refused and not any(map(succeeded, tools)):
+            evidence = f"{quoted(name)} failed {times(len(refused))} on its arguments"
+            yield _bad_arguments(run, name, problem, refused, evidence)
+    for call, bad in _fatal_calls(run):
+        if bad.problem is not None:
+            evidence = f"The run ended on a call to {quoted(bad.name)} with bad arguments"
+            yield _bad_arguments(run, bad.name, bad.problem, [call], evidence)
+
+
+def _fatal_calls(run: View) -> list[tuple[ModelStep, BadCall]]:
+    """Bad calls in the last reply, if the program died of something that they could cause."""
+    failure = run.record.failure
+    if failure is None or not any(each.type.endswith(_DATA_ERRORS) for each in failure.chain):
+        return []
+    last = next(reversed(run.calls.values()), None)
+    return [(last, bad) for bad in dict.fromkeys(last.bad_calls)] if last else []
+
+
+def _bad_arguments(
+    run: View, name: str, problem: Problem, steps: Sequence[Step], evidence: str
+) -> Found:
+    field = quoted(problem.field) if problem.field else "the arguments"
+    if problem.kind == "cut_off":
+        advice = "Raise the output limit of the call, or have the tool take less at a time."
+    elif problem.actual == JSON_IN_A_STRING:
+        advice = f"Decode {field} before the call; otel_agent.parse_json(arguments, schema) does."
+    elif problem.kind == "not_json":
+        advice = "Read the arguments with otel_agent.parse_json, or turn on strict tool schemas."
+    else:
+        advice = (
+            f"Turn on strict mode for {quoted(name)}, or show a valid example of {field} in its"
+            " description."
+        )
+    tools = [step for step in steps if isinstance(step, ToolStep)]
+    spend = run.rounds_of(tools) if tools else run.whole(steps)
+    evidence = f"{evidence}: {describe(problem)}."
+    return Found("bad_tool_arguments", "model_output", steps, evidence, advice, spend, name)
+
+
+def unknown_tool(run: View) -> Iterator[Found]:
+    # One that works was offered in some other way, as tools that load on demand are.
+    tools = [tool for tool in run.tools if tool.offered is False and failed(tool)]
+    if tools:
+        working = {tool.name for tool in run.tools if succeeded(tool)}
+        tools = [tool for tool in tools if tool.name not in working]
+    fatal = [(call, bad.name) for call, bad in _fatal_calls(run) if bad.problem is None]
+    if not (asked := [tool.name for tool in tools] + [name for _, name in fatal]):
+        return
+    calls = list({call.seq: call for call, _ in fatal}.values())
+    yield Found(
+        "unknown_tool",
+        "model_output",
+        [*tools, *calls],
+        f"The model asked {times(len(asked))} for {names(asked)}, which the request did not offer.",
+        "Take that name out of the prompt or offer the tool, and answer an unknown name with the"
+        " list of valid ones.",
+        run.rounds_of(tools) if tools else run.whole(calls),
+        asked[0],
+    )
+
+
+def duplicate_write(run: View) -> Iterator[Found]:
+    in_doubt: dict[str, ToolStep] = {}  # by input
+    groups: dict[str, tuple[dict[int, ToolStep], list[ToolStep]]] = {}
+    for tool in run.tools:
+        first = in_doubt.get(tool.input_hash)
+        if first is not None and not tool.paused and not side_by_side(first, tool):
+            steps, again = groups.setdefault(tool.name, ({}, []))
+            steps.update({first.seq: first, tool.seq: tool})
+            again.append(tool)
+            del in_doubt[tool.input_hash]
+        if tool.failure is not None and _may_have_written(tool):
+            in_doubt[tool.input_hash] = tool
+    for name, (steps, again) in groups.items():
+        first = next(iter(steps.values()))
+        ended = "timed out" if failed(first) else "was cancelled"
+        after = "" if first.inferred else f" after {first.seconds:.2g} s"
+        yield Found(
+            "duplicate_write",
+            "tool",
+            steps.values(),
+            f"{quoted(name)} writes; it {ended}{after} and was called again {times(len(again))}"
+            " with the same arguments, so the write may have happened more than once.",
+            f"Look for a duplicate, then give {quoted(name)} an idempotency key.",
+            run.rounds_of(again),
+            name,
+        )
+
+
+def _may_have_written(tool: ToolStep) -> bool:
+    failure = tool.failure
+    if failure is None or tool.has_idempotency_key or not writes(tool):
+        return False
+    if any(raised.type.endswith(_NEVER_SENT) for raised in failure.chain):
+        return False
+    # `asyncio.wait_for` shows inside the tool as a cancellation.
+    return failure.timed_out or failure.code == "cancelled"
+
+
+def side_by_side(earlier: ToolStep, later: ToolStep) -> bool:
+    """Whether `later` was decided on before the outcome of `earlier` was known."""
+    if earlier.asked_by is None or later.asked_by is None:
+        return later.start_ns < earlier.end_ns
+    if earlier.asked_by != later.asked_by:
+        return False
+    # Some servers give every call one id, or none.
+    same_call = later.call_id == earlier.call_id and later.input_hash == earlier.input_hash
+    return later.inferred or not same_call
+
+
+def ignored_tool_error(run: View) -> Iterator[Found]:
+    if not run.record.totals.failed_tools or run.record.outcome != "degraded":
+        return
+    answer = next((call for call in reversed(run.calls.values()) if not call.parent_seq), None)
+    if answer is None or answer.tool_calls or answer.admits_failure is not False:
+        return
+    # One page of several that would not load takes nothing from an answer. A lost write does.
+    done = [tool for tool in run.tools if succeeded(tool)]
+    worked, written = {tool.name for tool in done}, {tool.input_hash for tool in done}
+    ignored = [
+        tool
+        for tool in run.asked.get(answer.follows or 0, ())
+        if failed(tool)
+        and (tool.input_hash not in written if writes(tool) else tool.name not in worked)
+    ]
+    if ignored:
+        tool = ignored[0]
+        yield Found(
+            "ignored_tool_error",
+            "model_output",
+            [*ignored, answer],
+            f"{quoted(tool.name)} {how_it_failed(tool)} at step {tool.seq}, and the final answer"
+            f" came straight after, at step {answer.seq}, with no word of a failure.",
+            f"Treat this answer as unverified, and have the program fail or retry the task when"
+            f" {quoted(tool.name)} fails.",
+            run.whole([answer]),
+            tool.name,
+        )

@@ -1,0 +1,108 @@
+"""Tell a call that asks again from batches, sampling and conversations, which look much alike."""
+
+import re
+
+from otel_agent.formats.transcript import Messages, Transcript
+from otel_agent.records.names import ErrorCode
+from otel_agent.records.steps import ModelStep
+from otel_agent.records.text import digest_of
+
+MAX_CORRECTION_CHARS = 4_000
+MAX_CORRECTION_MESSAGES = 8
+
+# Words that blame the last reply.
+_COMPLAINT = re.compile(
+    r"(invalid|malformed|not( a)? valid|only( valid| raw| the)?|valid|raw) json|json only"
+    r"|(not|n't|failed to|unable to)( be)? (parse|decode|validate)|pars(e|ing) (error|fail)"
+    r"|validation (error|fail)|failed validation|jsondecodeerror|expecting value|try again"
+    r"|fix (the|these|your|it|this)|(previous|last|your) (reply|response|answer|output|attempt)"
+    r".{0,60}(invalid|not|n't|wrong|fail|reject|cut|truncat|incorrect|too )|(no|without) "
+    r"(code |markdown )?(fence|markdown)|格式(错误|不)|无法解析|解析失败"
+    r"|重新(输出|生成|回答)|请重试|只(返回|输出)",
+    re.IGNORECASE,
+)
+_CUT = {"output_limit", "tool_arguments", "stream_incomplete"}
+
+
+def visible_failure(step: ModelStep) -> ErrorCode | None:
+    """Why the program had plain cause to ask again, if it had."""
+    if step.failure is not None:
+        return step.failure.code
+    if step.verdict is not None:
+        return None if step.verdict.passed else "output_rejected"
+    if step.defect is not None or not _CUT.isdisjoint(step.flags):
+        return "output_rejected"
+    return None
+
+
+def appended_text(before: Transcript, messages: Messages) -> str | None:
+    """What was added to the end of one message, where that is the only change."""
+    count = len(before.entries)
+    if count != len(messages) or not count:
+        return None
+    for index in (count - 1, 0):
+        old, text = before.entries[index], messages[index].text
+        if (
+            len(text) > old.chars > 0
+            and digest_of(text[: old.chars]) == old.text_digest
+            and all(
+                at == index or messages.entry(at).digest == before.entries[at].digest
+                for at in range(count)
+            )
+        ):
+            return text[old.chars :]
+    return None
+
+
+def _appended_messages(before: Transcript, messages: Messages) -> tuple[str, bool] | None:
+    """The short text that follows `before`, and whether a reply stands ahead of it."""
+    added = range(len(before.entries), len(messages))
+    if not 0 < len(added) <= MAX_CORRECTION_MESSAGES or not before.opens(messages):
+        return None
+    parts: list[str] = []
+    kept_reply = False
+    for index in added:
+        message = messages[index]
+        if message.tool_calls or message.tool_results or message.media:
+            return None
+        if message.role == "assistant":
+            parts, kept_reply = [], True
+        else:
+            parts.append(message.text)
+    short = 0 < sum(map(len, parts)) <= MAX_CORRECTION_CHARS
+    return ("\n".join(parts), kept_reply) if short else None
+
+
+def corrects(
+    before: Transcript, messages: Messages, step: ModelStep, *, sent_quickly: bool
+) -> bool:
+    """Whether `messages` are `before` plus a short correction of the reply in `step`.
+
+    `sent_quickly` says that they were sent sooner than a person could have read that reply.
+    """
+    if not 0 <= len(messages) - len(before.entries) <= MAX_CORRECTION_MESSAGES:
+        return False
+    failed = visible_failure(step) is not None
+    if (added := _appended_messages(before, messages)) is not None:
+        text, kept_reply = added
+        complains = _COMPLAINT.search(text) is not None
+        if kept_reply:
+            # This is also the shape of every conversation, so it takes a failure and words.
+            return failed and (complains or step.verdict is not None)
+        is_question = text.rstrip().endswith(("?", "\N{FULLWIDTH QUESTION MARK}"))
+        return complains or step.failure is not None or (sent_quickly and not is_question)
+    suffix = appended_text(before, messages)
+    if suffix is None or len(suffix) > MAX_CORRECTION_CHARS:
+        return False
+    # One item of a batch can begin with another: "apple", then "apple pie".
+    return _COMPLAINT.search(suffix) is not None or (failed and suffix.startswith("\n"))
+
+
+def corrects_by_reference(messages: Messages, step: ModelStep) -> bool:
+    """The same for a request that names the reply, and sends only what is new."""
+    if visible_failure(step) is None or not 0 < len(messages) <= MAX_CORRECTION_MESSAGES:
+        return False
+    last = messages[len(messages) - 1]
+    if last.role != "user" or len(last.text) > MAX_CORRECTION_CHARS:
+        return False
+    return step.verdict is not None or _COMPLAINT.search(last.text) is not None

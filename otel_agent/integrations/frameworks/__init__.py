@@ -1,0 +1,17 @@
+"""Hooks for tool registries and run boundaries."""
+
+from otel_agent.integrations.patching import Hook
+
+FRAMEWORK_HOOKS: tuple[Hook, ...] = (
+    Hook("openai-agents", "agents.run", "frameworks.openai_agents"),
+    Hook("langchain-core", "langchain_core.tools.base", "frameworks.langchain"),
+    Hook("langgraph", "langgraph.pregel.main", "frameworks.langchain:install_graphs"),
+    Hook("pydantic-ai-slim", "pydantic_ai.agent", "frameworks.pydantic_ai"),
+    Hook("mcp", "mcp.client.session", "frameworks.mcp_client"),
+    Hook("mcp", "mcp.client.client", "frameworks.mcp_client:install_client"),
+    Hook("mcp", "mcp.server._otel", "frameworks.mcp_server"),
+    Hook("mcp", "mcp.server.mcpserver.tools.tool_manager", "frameworks.mcp_server:install_tools"),
+    Hook("anthropic", "anthropic.lib.tools._beta_runner", "frameworks.anthropic_runner"),
+    Hook("openai", "openai.lib.responses_tool_runner", "frameworks.openai_runner"),
+    Hook("google-genai", "google.genai._extra_utils", "frameworks.google_functions"),
+)

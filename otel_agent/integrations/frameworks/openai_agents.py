@@ -1,0 +1,104 @@
+"""The OpenAI Agents SDK. A handoff stays in its run; an agent used as a tool is a child run."""
+
+import asyncio
+from functools import partial
+from typing import Any
+
+from otel_agent.capture.activity import Activity, Returned
+from otel_agent.capture.boundaries import Boundary, begin_run
+from otel_agent.capture.scope import current_scope
+from otel_agent.capture.tools import begin_tool, note_caught
+from otel_agent.integrations.frameworks.wrappers import around, label, noting_error
+from otel_agent.integrations.patching import Patches
+from otel_agent.safety.shield import shielded
+
+
+@shielded
+def _begin_run(_: Any, starting_agent: Any = None, *__: Any, **options: Any) -> Boundary | None:
+    config = options.get("run_config")
+    conversation = (
+        (config.get("group_id") if isinstance(config, dict) else getattr(config, "group_id", None))
+        or getattr(options.get("session"), "session_id", None)
+        or options.get("conversation_id")
+    )
+    name = getattr(starting_agent, "name", None)
+    return begin_run("framework", name, session_id=label(conversation))
+
+
+def _read_run(result: Any) -> Returned:
+    paused = bool(getattr(result, "interruptions", None))
+    if (tool := current_scope().tool) is not None:
+        tool.paused = paused  # the SDK passes a sub-agent's wait on to its parent
+    return Returned(None, paused=paused)
+
+
+def _run_streamed(original: Any) -> Any:
+    def run_streamed(*args: Any, **kwargs: Any) -> Any:
+        if (boundary := _begin_run(*args, **kwargs)) is None:
+            return original(*args, **kwargs)
+        try:
+            with boundary:  # the task that it starts takes the run along
+                result = original(*args, **kwargs)
+        except BaseException as error:
+            boundary.finish(None, error)
+            raise
+        _end_with_task(boundary, result)
+        return result
+
+    return run_streamed
+
+
+@shielded
+def _end_with_task(boundary: Boundary, result: Any) -> None:
+    task = getattr(result, "run_loop_task", None) or result._run_impl_task
+    task.add_done_callback(partial(_task_ended, boundary, result))
+
+
+@shielded
+def _task_ended(boundary: Boundary, result: Any, task: Any) -> None:
+    # `task.exception()` would silence asyncio's "never retrieved" warning.
+    error = task._exception or getattr(result, "_stored_exception", None)
+    if error is None and task.cancelled():
+        error = asyncio.CancelledError()
+    boundary.finish(_read_run(result), error)
+
+
+def _begin_tool(*, function_tool: Any, context: Any, arguments: str, **_: Any) -> Activity | None:
+    return begin_tool(
+        "framework",
+        function_tool.name,
+        lambda: arguments,
+        call_id=context.tool_call_id,
+        function=getattr(function_tool, "__wrapped__", None),
+    )
+
+
+def _read_tool(result: Any) -> object:
+    if not hasattr(result, "is_sdk_generated_error"):
+        return result
+    return Returned(result.output, failed=result.is_sdk_generated_error)
+
+
+def _noting_timeout(original: Any) -> Any:
+    def __init__(self: BaseException, *args: Any, **kwargs: Any) -> None:
+        original(self, *args, **kwargs)
+        note_caught(self)  # it is often made only to be put into words
+
+    return __init__
+
+
+def _begin_handoff(*, run_handoffs: Any, **_: Any) -> Activity | None:
+    call = run_handoffs[0].tool_call
+    return begin_tool("framework", call.name, lambda: call.arguments, call_id=call.call_id)
+
+
+def install(patches: Patches) -> None:
+    patches.wrap("agents.run", "AgentRunner.run", around(_begin_run, _read_run))
+    patches.wrap("agents.run", "AgentRunner.run_streamed", _run_streamed)
+    tools, tool = "agents.run_internal.tool_execution", around(_begin_tool, _read_tool)
+    if not patches.wrap(tools, "_invoke_function_tool_with_metadata", tool, optional=True):
+        patches.wrap(tools, "invoke_function_tool", tool)
+    patches.wrap("agents.tool", "maybe_invoke_function_tool_failure_error_function", noting_error)
+    patches.wrap("agents.exceptions", "ToolTimeoutError.__init__", _noting_timeout)
+    handoff = around(_begin_handoff, lambda _: Activity.UNKNOWN)
+    patches.wrap("agents.run_internal.turn_resolution", "execute_handoffs", handoff)

@@ -1,0 +1,1 @@
+"""Hooks for Python's own threads, signals and processes."""

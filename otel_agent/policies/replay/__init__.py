@@ -1,0 +1,1 @@
+"""Answer model calls from a stored run."""

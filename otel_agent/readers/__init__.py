@@ -1,1 +1,0 @@
-"""One wire format each: dicts in, records out."""

@@ -1,0 +1,1 @@
+"""The frozen records that every other package shares, and helpers for their text."""

@@ -1,0 +1,320 @@
+"""The frozen records of what a run did. What is unknown is None, never 0.
+
+They hold sizes, digests and names, and no content. The store keeps them as JSON, so a new field
+needs a default.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from otel_agent.records.names import (
+    ContextPart,
+    CostSource,
+    ErrorCode,
+    FindingKind,
+    Flag,
+    Layer,
+    Outcome,
+    RunKind,
+)
+from otel_agent.records.wire import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    amount: float | None
+    currency: str
+    source: CostSource
+    # For one token, in `currency`. They tell what a part of the input cost.
+    input_rate: float | None = None
+    cache_read_rate: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Raised:
+    """One exception of a chain, without its message."""
+
+    type: str
+    frames: tuple[str, ...] = ()  # file:line, outermost first
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    code: ErrorCode
+    type: str
+    status: int | None = None
+    chain: tuple[Raised, ...] = ()  # what was raised, then what it wrapped
+    reached_server: bool | None = None
+    maybe_billed: bool = False
+    timed_out: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Resend:
+    """A failed attempt inside one call, after which the client tried again."""
+
+    time_ns: int
+    failure: Failure
+    wait_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """What is wrong with a reply or with a tool's arguments. It names types, never values."""
+
+    kind: str  # such as code_fence, cut_off, wrong_type, missing_field
+    field: str | None = None
+    expected: str | None = None
+    actual: str | None = None
+    fatal: bool = False  # Python refused the call for it
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """The judgement of the program's own validator on a reply."""
+
+    passed: bool
+    layer: str | None = None
+    problem: Problem | None = None
+    repairs: tuple[str, ...] = ()
+    validator: str | None = None
+    raised: str | None = None  # the type of the validator's exception
+
+
+@dataclass(frozen=True, slots=True)
+class BadCall:
+    """A tool call that could not be carried out as written, and got no result."""
+
+    name: str
+    problem: Problem | None  # None where the request offered no such tool
+
+
+@dataclass(frozen=True, slots=True)
+class ContextTokens:
+    """Estimated input tokens by part."""
+
+    system: int = 0
+    tool_definitions: int = 0
+    history: int = 0
+    tool_results: int = 0
+    by_tool: dict[str, int] = field(default_factory=dict)  # sums to `tool_results`
+
+    @property
+    def total(self) -> int:
+        return self.system + self.tool_definitions + self.history + self.tool_results
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Step:
+    seq: int  # unique in its run; rises with the time at which steps began to be traced
+    span_id: str
+    start_ns: int
+    end_ns: int
+    input_hash: str
+    parent_seq: int | None = None  # the tool inside which this step ran
+    retry_reasons: tuple[ErrorCode, ...] = ()  # the latest of `retry_count` earlier tries
+    retry_count: int = 0
+    flags: tuple[Flag, ...] = ()
+    failure: Failure | None = None
+    cost: Cost | None = None  # None where nothing is known to have been billed
+
+    @property
+    def seconds(self) -> float:
+        return (self.end_ns - self.start_ns) / 1e9
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelStep(Step):
+    kind: Literal["model"] = "model"
+    operation: str = "chat"
+    provider: str = "unknown"
+    host: str | None = None
+    request_model: str | None = None
+    response_model: str | None = None
+    response_id: str | None = None
+    request_id: str | None = None
+    max_tokens: int | None = None
+    stream: bool = False
+    first_chunk_seconds: float | None = None
+    finish_reasons: tuple[str, ...] = ()
+    service_tier: str | None = None
+    usage: Usage | None = None
+    estimated_input_tokens: int | None = None  # only where the provider gave none, or 0
+    estimated_output_tokens: int | None = None
+    context: ContextTokens = field(default_factory=ContextTokens)
+    context_window: int | None = None
+    system_hash: str | None = None
+    tools_hash: str | None = None
+    resends: tuple[Resend, ...] = ()
+    follows: int | None = None  # the call whose conversation this one continues
+    repeats: int | None = None  # the call that this one asks again
+    fell_back: bool = False  # it was the client that repeated it, on another model
+    changed_prefix: ContextPart | None = None  # the first part that differs from `follows`
+    tool_calls: tuple[str, ...] = ()  # names of the tools that the reply asked for
+    defect: Problem | None = None  # why a strict parser would refuse the reply
+    verdict: Verdict | None = None
+    bad_calls: tuple[BadCall, ...] = ()  # known only for a run's last reply
+    reply_hash: str | None = None  # of its text
+    admits_failure: bool | None = None  # known only for an answer in a run where a tool failed
+    guard_actions: tuple[str, ...] = ()  # what an opt-in setting changed in this request
+
+    @property
+    def model(self) -> str | None:
+        return self.response_model or self.request_model
+
+    @property
+    def estimated(self) -> bool:
+        """Whether its tokens or its cost rest on an estimate."""
+        return (
+            self.estimated_input_tokens is not None
+            or self.estimated_output_tokens is not None
+            or (self.cost is not None and self.cost.source == "estimated")
+        )
+
+    @property
+    def input_tokens(self) -> int | None:
+        """The provider's count, else our estimate."""
+        if self.estimated_input_tokens is not None or self.usage is None:
+            return self.estimated_input_tokens
+        return self.usage.input_tokens
+
+    @property
+    def output_tokens(self) -> int | None:
+        if self.estimated_output_tokens is not None or self.usage is None:
+            return self.estimated_output_tokens
+        return self.usage.output_tokens
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolStep(Step):
+    kind: Literal["tool"] = "tool"
+    name: str
+    call_id: str | None = None
+    inferred: bool = False  # seen only in the message history; its duration is an upper bound
+    asked_by: int | None = None  # the model call that asked for it
+    offered: bool | None = None  # whether the request listed a tool of this name
+    is_retry: bool = False  # it takes up an earlier failure that no other step took up
+    paused: bool = False  # waits for approval; neither a success nor a failure
+    writes: bool | None = None  # as declared or annotated
+    result_chars: int | None = None
+    result_tokens: int | None = None  # estimated
+    result_hash: str | None = None
+    result_empty: bool = False
+    argument_problem: Problem | None = None
+    has_idempotency_key: bool = False  # known only where it failed
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    kind: FindingKind
+    steps: tuple[int, ...]  # seq of each step that shows it
+    evidence: str
+    advice: str
+    cost: float | None = None  # no money is charged to two findings of a run
+    layer: Layer | None = None
+    tool: str | None = None
+    estimated: bool = False  # whether `cost` rests on an estimate
+    tokens: int | None = None  # spent on it; unlike `cost`, these can overlap between findings
+
+
+@dataclass(frozen=True, slots=True)
+class RootCause:
+    name: str  # a finding's kind or an error code
+    layer: Layer
+    seq: int | None = None
+    span_id: str | None = None
+    evidence: str | None = None
+    chain: tuple[str, ...] = ()  # the name of each link, from what was raised down to `name`
+
+
+@dataclass(frozen=True, slots=True)
+class LimitReached:
+    """A guard whose limit was reached."""
+
+    setting: str
+    limit: float
+    value: float
+    enforced: bool  # False in warn mode
+    after_seq: int | None = None
+
+
+@dataclass(slots=True)
+class Totals:
+    """Sums over every step of a run, including those that its ledger no longer holds."""
+
+    rounds: int = 0
+    tool_calls: int = 0
+    failed_tools: int = 0
+    input_tokens: int | None = None  # estimates included; see `estimated_calls`
+    output_tokens: int | None = None
+    cost: float | None = None
+    wasted_cost: float = 0.0
+    unpriced_calls: int = 0
+    estimated_calls: int = 0
+    maybe_billed_attempts: int = 0  # reached the server and gave no usage, so not in `cost`
+    retries: dict[str, int] = field(default_factory=dict)  # by level
+    flags: list[Flag] = field(default_factory=list)
+    child_cost: float | None = None
+    child_tokens: int = 0
+    child_rounds: int = 0
+    child_unpriced_calls: int = 0
+    dropped_steps: int = 0
+
+    @property
+    def retry_count(self) -> int:
+        return sum(self.retries.values())
+
+    @property
+    def total_cost(self) -> float | None:
+        if self.child_cost is None:
+            return self.cost
+        return (self.cost or 0.0) + self.child_cost
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """Who a run is. Fixed when it starts."""
+
+    id: str
+    agent: str
+    kind: RunKind
+    trace_id: str | None = None
+    span_id: str | None = None
+    parent_id: str | None = None
+    task_id: str | None = None
+    session: str | None = None
+    config_version: str | None = None
+    agent_version: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RunRecord:
+    """A run as it ended, or as it stood when an open run was saved."""
+
+    identity: Identity
+    start_ns: int
+    end_ns: int
+    outcome: Outcome
+    currency: str
+    totals: Totals
+    steps: tuple[ModelStep | ToolStep, ...] = ()
+    wasted: frozenset[int] = frozenset()  # seq of each step counted in `wasted_cost`
+    failure: Failure | None = None  # what escaped, else what the last model call failed with
+    escaped: bool = False
+    limits: dict[str, float] = field(default_factory=dict)
+    trips: tuple[LimitReached, ...] = ()
+    near_budget: bool = False
+    findings: tuple[Finding, ...] = ()
+    root_cause: RootCause | None = None
+
+    @property
+    def seconds(self) -> float:
+        return (self.end_ns - self.start_ns) / 1e9
+
+    @property
+    def model_steps(self) -> list[ModelStep]:
+        return [step for step in self.steps if isinstance(step, ModelStep)]
+
+    @property
+    def tool_steps(self) -> list[ToolStep]:
+        return [step for step in self.steps if isinstance(step, ToolStep)]

@@ -1,0 +1,1 @@
+"""The numbers behind `otel-agent report`, with no command line and no SQL."""

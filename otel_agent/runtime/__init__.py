@@ -1,1 +1,0 @@
-"""The life of a call: find its run, price it, emit it."""

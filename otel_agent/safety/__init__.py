@@ -1,0 +1,1 @@
+"""What keeps our own failures and locks from hurting the program."""

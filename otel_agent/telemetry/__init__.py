@@ -1,0 +1,1 @@
+"""Steps and runs as OpenTelemetry spans, metrics and content."""

@@ -1,0 +1,175 @@
+"""Put content on spans and in events, where the conventions' switch asks for it."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from opentelemetry import trace
+from opentelemetry.trace import Span
+from pydantic_core import to_json
+
+from otel_agent.capture.state import Setup
+from otel_agent.records.wire import Message
+from otel_agent.safety.shield import shielded
+from otel_agent.telemetry import spans
+from otel_agent.telemetry.content_format import choose, fit_json, fit_messages, fit_text
+from otel_agent.version import VERSION
+
+if TYPE_CHECKING:
+    from otel_agent.capture.calls import ModelCall
+
+EVENT_NAME = "gen_ai.client.inference.operation.details"
+# Tempo refuses the rest of a trace after 5 MB. So content grows brief, and then stops.
+BRIEF_AFTER_BYTES = 2_000_000
+MAX_TRACE_BYTES = 3_000_000
+BRIEF_BYTES = 1_024
+MAX_TRACES = 4_096
+_OMITTED = "otel_agent.content.omitted_messages"
+_ERROR = "otel_agent.error.message"
+_FINISH_REASONS = {"tool_calls": "tool_call", "tool_use": "tool_call", "end_turn": "stop"}
+
+
+class _Shaped(NamedTuple):
+    values: dict[str, Any]  # for an event
+    texts: dict[str, Any]  # for a span
+    cut: bool
+
+
+def _logger(provider: Any) -> Any:
+    # The module lost its underscore in 1.46, and the old name warns.
+    name = "opentelemetry.logs" if find_spec("opentelemetry.logs") else "opentelemetry._logs"
+    return import_module(name).get_logger("otel_agent", VERSION, provider)
+
+
+class Exporter:
+    """Each method returns whether it cut something."""
+
+    def __init__(self, setup: Setup, secrets: tuple[str, ...]) -> None:
+        settings = setup.settings
+        self._secrets = secrets
+        self._limit = settings.span_content_bytes
+        self._on_spans = settings.capture_on_spans
+        self._logger: Any = _logger(setup.logger_provider) if settings.capture_in_events else None
+        self._inputs: WeakKeyDictionary[ModelCall, dict[str, Any]] = WeakKeyDictionary()
+        self._spent: dict[int, int] = {}  # bytes by trace, the least recently used first
+
+    def _room(self, span: Span) -> int | None:
+        """The bytes that one attribute may take, or None if this span gets no content."""
+        if not (self._on_spans and span.is_recording()):
+            return None
+        spent = self._spent.get(span.get_span_context().trace_id, 0)
+        # The SDK would cut at its own limit, in the middle of the JSON.
+        own = getattr(getattr(span, "_limits", None), "max_span_attribute_length", None)
+        limit = min(self._limit, sys.maxsize if own is None else own)
+        if spent < BRIEF_AFTER_BYTES:
+            return limit
+        return min(limit, BRIEF_BYTES) if spent < MAX_TRACE_BYTES else 0
+
+    def _set(self, span: Span, attributes: dict[str, Any]) -> None:
+        span.set_attributes(attributes)
+        trace_id = span.get_span_context().trace_id
+        size = sum(len(text.encode()) for text in attributes.values() if isinstance(text, str))
+        self._spent[trace_id] = self._spent.pop(trace_id, 0) + size
+        if len(self._spent) > MAX_TRACES:
+            del self._spent[next(iter(self._spent))]
+
+    def _export(self, call: "ModelCall", shape: Any) -> tuple[dict[str, Any], bool]:
+        """Set on the span what `shape(call, limit)` gives. Returns the same for the event."""
+        room, shaped = self._room(call.span), None
+        if room:
+            shaped = shape(call, room)
+            self._set(call.span, shaped.texts)
+        was_cut = room == 0 or bool(shaped and shaped.cut)
+        if self._logger is None:
+            return {}, was_cut
+        if shaped is None or room != self._limit:
+            shaped = shape(call, self._limit)
+        return shaped.values, was_cut or shaped.cut
+
+    @shielded
+    def request(self, call: "ModelCall") -> bool:
+        if call.request.operation == "embeddings":  # the conventions give it no content
+            return False
+        values, was_cut = self._export(call, self._input)
+        if self._logger is not None:
+            self._inputs[call] = values
+        return was_cut
+
+    def _input(self, call: "ModelCall", limit: int) -> _Shaped:
+        messages, values, texts = call.messages, {}, {}
+        first = call.request.messages[0] if len(messages) else None
+        apart = type(first) is Message and first.role == "system"
+        fitted = fit_messages(choose(messages, apart, limit), limit, self._secrets)
+        values["gen_ai.input.messages"], texts["gen_ai.input.messages"] = fitted.value, fitted.json
+        was_cut = fitted.cut
+        if omitted := len(messages) - apart - fitted.messages:
+            values[_OMITTED] = texts[_OMITTED] = omitted  # type: ignore[assignment]
+        if apart:
+            system = fit_messages([messages[0]], limit, self._secrets)
+            parts = system.value[0]["parts"] if system.value else []
+            values["gen_ai.system_instructions"] = parts
+            texts["gen_ai.system_instructions"] = to_json(parts).decode()
+            was_cut = was_cut or system.cut
+        return _Shaped(values, texts, was_cut or omitted > 0)
+
+    @shielded
+    def reply(self, call: "ModelCall", errors: tuple[str, ...]) -> bool:
+        was_cut = self._plain(call.span, {_ERROR: _joined(errors)}) if errors else False
+        if call.request.operation == "embeddings":
+            return was_cut
+        reply, values = call.reply, self._inputs.pop(call, {})
+        if reply is not None and (reply.text or reply.tool_calls or reply.finish_reasons):
+            output, output_cut = self._export(call, self._output)
+            values, was_cut = values | output, was_cut or output_cut
+        if self._logger is not None:
+            values |= spans.call_opening(call.request, call.endpoint)
+            if reply is not None and reply.id:
+                values["gen_ai.response.id"] = reply.id
+            call.session.after(self._emit, call.span, values)  # an exporter may block
+        return was_cut
+
+    def _emit(self, span: Span, attributes: dict[str, Any]) -> None:
+        context = trace.set_span_in_context(span)
+        self._logger.emit(event_name=EVENT_NAME, context=context, attributes=attributes)
+
+    def _output(self, call: "ModelCall", limit: int) -> _Shaped:
+        reply = call.reply
+        assert reply is not None
+        reason = reply.finish_reasons[0] if reply.finish_reasons else "error"
+        said = Message("assistant", reply.text, reply.tool_calls)
+        reason = _FINISH_REASONS.get(reason, reason)
+        fitted = fit_messages([said], limit, self._secrets, finish_reason=reason)
+        name = "gen_ai.output.messages"
+        return _Shaped({name: fitted.value}, {name: fitted.json}, fitted.cut)
+
+    @shielded
+    def tool(self, span: Span, arguments: str, result: str | None, errors: tuple[str, ...]) -> bool:
+        data = {"gen_ai.tool.call.arguments": arguments or "{}", "gen_ai.tool.call.result": result}
+        was_cut = self._plain(span, data, fit_json)
+        return (bool(errors) and self._plain(span, {_ERROR: _joined(errors)})) or was_cut
+
+    @shielded
+    def verdict(self, span: Span, message: str | None, actual: str | None) -> None:
+        self._plain(
+            span, {"otel_agent.verdict.message": message, "otel_agent.verdict.value": actual}
+        )
+
+    @shielded
+    def escaped(self, span: Span, errors: tuple[str, ...]) -> None:
+        self._plain(span, {_ERROR: _joined(errors)})
+
+    def _plain(self, span: Span, texts: dict[str, str | None], fit: Any = fit_text) -> bool:
+        room = self._room(span)
+        if not room:
+            return room == 0
+        fitted = {
+            name: fit(text, room, self._secrets) for name, text in texts.items() if text is not None
+        }
+        self._set(span, {name: text for name, (text, _) in fitted.items()})
+        return any(was_cut for _, was_cut in fitted.values())
+
+
+def _joined(errors: tuple[str, ...]) -> str:
+    return "\nfrom: ".join(errors)

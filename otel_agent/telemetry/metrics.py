@@ -1,0 +1,228 @@
+"""Metrics, fed from steps and runs so that sampling changes no total."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, get_args
+from weakref import WeakKeyDictionary
+
+from opentelemetry import metrics, trace
+from opentelemetry.context import Context
+
+from otel_agent.records.names import Outcome, RetryLevel
+from otel_agent.records.steps import ModelStep, RunRecord, ToolStep
+from otel_agent.safety import shield
+from otel_agent.telemetry.counters import Counter, Names
+from otel_agent.telemetry.histograms import NO_EXEMPLAR, Batched
+from otel_agent.version import VERSION
+
+MAX_AGENTS = 100
+MAX_MODELS = 100
+MAX_TOOLS = 200
+
+
+def _ladder(low: float, high: float) -> list[float]:
+    """Powers of √2. The alert rules join on these edges, and expect no exponent in their text."""
+    edges = (float(f"{2 ** (step / 2):.3g}") for step in range(-26, 40))
+    return [edge for edge in edges if low <= edge <= high]
+
+
+BUCKETS = {
+    "run.duration": _ladder(0.25, 8_200),
+    "run.cost": _ladder(0.0001, 1_024),
+    "run.rounds": _ladder(1, 512),
+    "call.input_tokens": _ladder(64, 999_999),
+    "tool.result_chars": _ladder(128, 999_999),
+}
+_SECONDS = [0.01 * 2**n for n in range(14)]
+_TOKENS = [4.0**n for n in range(14)]
+
+
+class Metrics:
+    def __init__(self, provider: Any) -> None:
+        self.provider = provider
+        meter = provider.get_meter("otel_agent", VERSION)
+        self._agent, self._model, self._tool = (
+            Names(MAX_AGENTS),
+            Names(MAX_MODELS),
+            Names(MAX_TOOLS),
+        )
+        self._counters: list[Counter] = []
+        self._instruments: list[Any] = []
+
+        def counter(name: str, about: str, *labels: str) -> Counter:
+            made = Counter(meter, f"otel_agent.{name}", "", about, *labels)
+            self._counters.append(made)
+            self._instruments.append(made.instrument)
+            return made
+
+        def histogram(name: str, unit: str, about: str, buckets: Sequence[float]) -> Batched:
+            made = meter.create_histogram(
+                name, unit, about, explicit_bucket_boundaries_advisory=buckets
+            )
+            self._instruments.append(made)
+            return Batched(made)
+
+        self._runs = counter("runs", "Runs that ended", "agent", "outcome")
+        self._run_errors = counter("run.errors", "Failed runs by error code", "agent", "code")
+        self._calls = counter("calls", "Model calls", "agent", "provider", "model", "outcome")
+        self._tokens = counter("tokens", "Tokens", "agent", "model", "type", "source")
+        self._cached = counter("cached_tokens", "Cached part of input", "agent", "model", "type")
+        self._reasoning = counter("reasoning_tokens", "Reasoning part of output", "agent", "model")
+        self._cost = counter("cost", "Spend", "agent", "model", "tool", "currency", "source")
+        self._wasted = counter("wasted_cost", "Wasted part of spend", "agent", "currency")
+        self._retries = counter("retries", "Extra tries", "agent", "level")
+        self._truncations = counter("truncations", "Truncation flags set", "agent", "flag")
+        self._truncated = counter("truncated_calls", "Model calls with a flag", "agent")
+        self._retried = counter("retried_calls", "Model calls that resent or repeated", "agent")
+        self._cache = counter("cache_lookups", "Calls that report cache use", "agent", "result")
+        self._findings = counter("findings", "Findings", "agent", "kind")
+        self._tool_calls = counter("tool_calls", "Tool calls", "agent", "tool", "outcome")
+        self._unpriced = counter("unpriced_calls", "Model calls with no price", "agent", "model")
+        self._dropped = counter("dropped", "What was let go at one of our bounds", "what")
+        self._instruments.append(
+            meter.create_observable_counter(
+                "otel_agent.internal_errors", [self._internal_errors], "", "Our own failures"
+            )
+        )
+
+        def sizes(name: str, unit: str, about: str) -> Batched:
+            return histogram(f"otel_agent.{name}", unit, about, BUCKETS[name])
+
+        self._run_seconds = sizes("run.duration", "s", "Duration of a run")
+        self._run_cost = sizes("run.cost", "", "Cost of a run")
+        self._run_rounds = sizes("run.rounds", "", "Model calls in a run")
+        self._input = sizes("call.input_tokens", "", "Input tokens of a call")
+        self._result = sizes("tool.result_chars", "", "Size of a tool's result")
+        self._seconds = histogram(
+            "gen_ai.client.operation.duration", "s", "GenAI operation duration", _SECONDS
+        )
+        self._first_chunk = histogram(
+            "gen_ai.client.operation.time_to_first_chunk", "s", "Time to first chunk", _SECONDS
+        )
+        self._usage = histogram("gen_ai.client.token.usage", "{token}", "Tokens used", _TOKENS)
+
+    def call(self, agent: str, step: ModelStep, span: trace.Span) -> None:
+        agent, model = self._agent(agent), self._model(step.model or "unknown")
+        failure, usage = step.failure, step.usage
+        self._calls.add(1, agent, step.provider, model, failure.code if failure else "ok")
+        for kind, tokens, guessed in (
+            ("input", step.input_tokens, step.estimated_input_tokens),
+            ("output", step.output_tokens, step.estimated_output_tokens),
+        ):
+            if tokens is not None:
+                source = "provider" if guessed is None else "estimated"
+                self._tokens.add(tokens, agent, model, kind, source)
+        if (tokens := step.input_tokens) is not None and step.operation != "embeddings":
+            self._input.record(tokens, {"agent": agent}, NO_EXEMPLAR)
+        if (cost := step.cost) is not None:
+            if cost.amount is None:
+                self._unpriced.add(1, agent, model)
+            else:
+                # Always a float: the Collector cannot add an integer to one.
+                self._cost.add(float(cost.amount), agent, model, None, cost.currency, cost.source)
+        if step.resends or step.repeats is not None:
+            self._retried.add(1, agent)
+        if step.flags and self._count_flags(agent, step):
+            self._truncated.add(1, agent)
+
+        labels = {
+            "gen_ai.operation.name": step.operation,
+            "gen_ai.provider.name": step.provider,
+            "gen_ai.request.model": self._model(step.request_model or "unknown"),
+        }
+        timed = {**labels, "error.type": failure.code} if failure else labels
+        self._seconds.record(step.seconds, timed, trace.set_span_in_context(span))
+        if step.first_chunk_seconds is not None:
+            self._first_chunk.record(step.first_chunk_seconds, labels, NO_EXEMPLAR)
+        if usage is None:
+            return
+        for kind, tokens in (("input", usage.input_tokens), ("output", usage.output_tokens)):
+            if tokens is not None:
+                self._usage.record(tokens, {**labels, "gen_ai.token.type": kind}, NO_EXEMPLAR)
+        if usage.cache_read is not None and step.operation != "embeddings":
+            self._cache.add(1, agent, "hit" if usage.cache_read else "miss")
+        if usage.cache_read:
+            self._cached.add(usage.cache_read, agent, model, "read")
+        if usage.cache_write:
+            self._cached.add(usage.cache_write, agent, model, "write")
+        if usage.reasoning:
+            self._reasoning.add(usage.reasoning, agent, model)
+
+    def _count_flags(self, agent: str, step: ModelStep | ToolStep) -> bool:
+        """Whether any of them is a cut that the model felt, unlike ours of captured content."""
+        for flag in step.flags:
+            self._truncations.add(1, agent, flag)
+        return step.flags != ("captured_content",)
+
+    def tool(self, agent: str, step: ToolStep, span: trace.Span, *, real: bool) -> None:
+        agent = self._agent(agent)
+        # A name that the model made up must not make a series.
+        exists = real or step.offered or (step.offered is None and not step.inferred)
+        tool = self._tool(step.name) if exists else "unknown"
+        outcome = "paused" if step.paused else "ok"
+        if step.failure is not None:
+            outcome = "cancelled" if step.failure.code == "cancelled" else "failed"
+        self._tool_calls.add(1, agent, tool, outcome)
+        if step.flags:
+            self._count_flags(agent, step)
+        if step.cost is not None and step.cost.amount is not None:
+            self._cost.add(float(step.cost.amount), agent, None, tool, step.cost.currency, "custom")
+        if step.result_chars is not None and step.failure is None:
+            labels = {"agent": agent, "tool": tool}
+            self._result.record(step.result_chars, labels, NO_EXEMPLAR)
+
+    def run(self, record: RunRecord, context: Context) -> None:
+        agent, totals = self._agent(record.identity.agent), record.totals
+        if (agent, "ok") not in self._runs.totals:
+            # A series that first appears above zero is invisible to `increase()`.
+            for outcome in get_args(Outcome):
+                self._runs.add(0, agent, outcome)
+        self._runs.add(1, agent, record.outcome)
+        if record.outcome == "failed" and record.failure is not None:
+            self._run_errors.add(1, agent, record.failure.code)
+        for finding in record.findings:
+            self._findings.add(1, agent, finding.kind)
+        labels = {"agent": agent}
+        self._run_seconds.record(record.seconds, labels, context)
+        self._run_rounds.record(totals.rounds, labels, NO_EXEMPLAR)
+        if totals.cost is not None:
+            self._run_cost.record(
+                totals.cost, {"agent": agent, "currency": record.currency}, context
+            )
+
+    def retries(self, agent: str, level: RetryLevel, count: int) -> None:
+        self._retries.add(count, self._agent(agent), level)
+
+    def wasted(self, agent: str, currency: str, amount: float) -> None:
+        self._wasted.add(float(amount), self._agent(agent), currency)
+
+    def dropped(self, what: str, count: int) -> None:
+        self._dropped.add(count, what)
+
+    def forget_inherited(self) -> None:
+        """In a forked child: the parent reports what was counted before the fork."""
+        shield.failures.clear()
+        for counter in self._counters:
+            counter.totals.clear()
+        provider = self.provider
+        provider = getattr(provider, "_real_meter_provider", None) or provider
+        consumer = getattr(provider, "_measurement_consumer", None)
+        for storage in getattr(consumer, "_reader_storages", {}).values():
+            for made in self._instruments:
+                made = getattr(made, "_real_instrument", None) or made
+                storage._instrument_view_instrument_matches.pop(made, None)
+
+    def _internal_errors(self, _: object) -> Iterable[metrics.Observation]:
+        total = sum(shield.failures.copy().values())
+        return [metrics.Observation(total)] if total or self._runs.totals else []
+
+
+_by_provider: WeakKeyDictionary[Any, Metrics] = WeakKeyDictionary()
+_SILENT = metrics.NoOpMeterProvider()
+
+
+def metrics_for(provider: Any, *, silent: bool) -> Metrics:
+    """One for each provider: it keeps an instrument's first callback for good."""
+    provider = _SILENT if silent else provider or metrics.get_meter_provider()
+    if provider not in _by_provider:
+        _by_provider[provider] = Metrics(provider)
+    return _by_provider[provider]
