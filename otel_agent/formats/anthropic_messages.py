@@ -146,6 +146,7 @@ class MessagesReader:
             output_schema=table(output.get("schema")) or None,
             forces_tool=table(body.get("tool_choice")).get("type") in ("any", "tool"),
             temperature=number(body.get("temperature")),
+            user=name(table(body.get("metadata")).get("user_id")),
         )
 
     def read_message(self, raw: Any) -> Message:

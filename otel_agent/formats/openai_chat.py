@@ -73,6 +73,10 @@ def forces_tool(choice: Any) -> bool:
     return choice in ("required", "any") or table(choice).get("type") in ("function", "custom")
 
 
+def end_user(body: Json) -> str | None:
+    return name(body.get("safety_identifier") or body.get("user"))
+
+
 class ChatReader:
     name = "openai.chat"
 
@@ -90,6 +94,7 @@ class ChatReader:
             forces_tool=forces_tool(body.get("tool_choice"))
             or bool(table(body.get("function_call"))),
             temperature=number(body.get("temperature")),
+            user=end_user(body),
         )
 
     def read_message(self, raw: Any) -> Message:
@@ -180,7 +185,9 @@ class EmbeddingReader(ChatReader):
     name = "openai.embeddings"
 
     def read_request(self, body: Json) -> Request:
-        return Request("embeddings", name(body.get("model")), prompts(body.get("input")))
+        return Request(
+            "embeddings", name(body.get("model")), prompts(body.get("input")), user=end_user(body)
+        )
 
     def read_reply(self, body: Json) -> Reply:
         usage = table(body.get("usage"))

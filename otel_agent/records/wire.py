@@ -58,6 +58,7 @@ class Request:
     temperature: float | None = None
     # Nothing is asked of a model: this collects the result of a background call or a batch.
     retrieved: bool = False
+    user: str | None = None  # the program's end user, where the request names one
 
 
 @dataclass(frozen=True, slots=True)
