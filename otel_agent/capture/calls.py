@@ -21,6 +21,7 @@ from otel_agent.formats.edits import Editor
 from otel_agent.formats.transcript import Messages, read_tool_set, read_transcript
 from otel_agent.policies import guards
 from otel_agent.policies.daily_spend import spend_today
+from otel_agent.records.answers import Answer
 from otel_agent.records.names import Flag
 from otel_agent.records.steps import Failure, ModelStep, Resend
 from otel_agent.records.text import as_hex, digest_of, estimate_tokens
@@ -68,8 +69,23 @@ class ModelCall:
         # Set by a driver that may send a refused request again. True if it takes over the finish.
         self.hold: Callable[[ModelCall, Failure, BaseException | None], bool] | None = None
         self.usage_on_sdk_span = False  # the user asked for the SDK's own span, which has it
+        # Set by a policy that answers the call. The client's hook gives it in place of a reply.
+        self.answer: Answer | None = None
+        self.keeps_content = session.content is not None
         self.ended = False
         self._tokens: tuple[Token[Any], Token[Any]] | None = None
+
+    @property
+    def run_id(self) -> str:
+        return self.run.ledger.identity.id
+
+    @property
+    def seq(self) -> int:
+        return self.turn.seq
+
+    @property
+    def settings(self) -> Settings:
+        return self.run.settings
 
     def edit(self, body: Json, action: str) -> None:
         self.body = body

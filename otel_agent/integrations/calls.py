@@ -59,6 +59,10 @@ def begin_own_call(
                 {**sent, "stream_options": {**options, "include_usage": True}}, "stream_usage"
             )
     call.begin(scope, settings, after)
+    if settings.replay is not None:
+        from otel_agent.policies.replay.policy import answer_from_recording
+
+        answer_from_recording(call)
     return call
 
 
