@@ -13,7 +13,7 @@ from otel_agent.formats.fields import (
     table,
     text,
 )
-from otel_agent.formats.openai_chat import forces_tool, read_content
+from otel_agent.formats.openai_chat import end_user, forces_tool, read_content
 from otel_agent.formats.openai_usage import price_context, read_usage, stated_cost
 from otel_agent.records.names import Flag
 from otel_agent.records.text import to_json
@@ -121,6 +121,7 @@ class ResponsesReader:
             table(output.get("schema")) or None,
             forces_tool(body.get("tool_choice")),
             number(body.get("temperature")),
+            user=end_user(body),
         )
 
     def read_message(self, raw: Any) -> Message:
