@@ -125,7 +125,7 @@ def _branches(depths: list[int], ascii_only: bool) -> list[str]:
 
 
 def _row(line: Line, branch: str) -> Sequence[str | Text]:
-    notes = [Text(line.error, "red")] if line.error else []
+    notes = [Text(line.error, "red" if line.failed else "dim")] if line.error else []
     notes += [Text(one_line(remark), "yellow") for remark in line.remarks]
     is_tool = line.kind == "tool"
     name = Text(one_line(line.name), {"tool": "cyan", "run": "bold"}.get(line.kind, ""))
@@ -147,7 +147,7 @@ def _fold_row(lines: list[Line], branch: str) -> Sequence[str | Text]:
     sent = [line.input_tokens for line in calls if line.input_tokens is not None]
     made = [line.output_tokens for line in calls if line.output_tokens is not None]
     spend = sum((line.spend for line in lines), Spend(lines[0].spend.currency))
-    failed = sum(line.error is not None for line in lines)
+    failed = sum(line.failed for line in lines)
     took = (max(line.end_ns for line in lines) - min(line.start_ns for line in lines)) / 1e9
     cells = [
         "",

@@ -42,6 +42,10 @@ class Line:
     wasted: bool = False
 
     @property
+    def failed(self) -> bool:
+        return self.error not in (None, "cancelled")
+
+    @property
     def seconds(self) -> float:
         return (self.end_ns - self.start_ns) / 1e9
 

@@ -6,7 +6,6 @@ from typing import Literal
 
 from otel_agent.diagnosis.arguments import DISAGREEMENTS
 from otel_agent.diagnosis.findings.causes import BY_CODE, why_failed, why_rejected
-from otel_agent.diagnosis.findings.view import failed
 from otel_agent.diagnosis.wording import count, how_it_failed, limit_reached, names, quoted, rough
 from otel_agent.records.names import FindingKind, Layer
 from otel_agent.records.steps import (
@@ -65,8 +64,9 @@ def failure_chain(record: RunRecord) -> tuple[ChainLink, ...]:
         return (*_exceptions(record), *_from_failure(record, failure))
     if record.findings:
         return tuple(_from_finding(record, max(record.findings, key=_gravity)))
-    if record.outcome == "degraded" and (tool := next(filter(failed, record.tool_steps), None)):
-        return tuple(_from_tool(record, tool))
+    failed = next((tool for tool in record.tool_steps if tool.failed), None)
+    if record.outcome == "degraded" and failed is not None:
+        return tuple(_from_tool(record, failed))
     return ()
 
 
@@ -114,7 +114,7 @@ def _behind(record: RunRecord, finding: Finding) -> Finding | None:
         return None if daily else _spender(record)
     if finding.kind == "silent_retry" and finding.layer == "context":
         return _about(record, finding.steps[0], _BULK)
-    tools = [tool for tool in record.tool_steps if not failed(tool) or _explains_failure(tool)]
+    tools = [tool for tool in record.tool_steps if not tool.failed or _explains_failure(tool)]
     steps = set(finding.steps) & {tool.seq for tool in tools}
     for cause in _of_kind(record, _BEHIND.get(finding.kind, ())):
         if len(steps.intersection(cause.steps)) * 2 >= len(steps) > 0:
@@ -150,7 +150,7 @@ def _from_guard(record: RunRecord, trip: LimitReached) -> Iterator[ChainLink]:
     yield ChainLink("guard", trip.setting, text, "program", trip.after_seq)
     # A guard's limit may be lower than the threshold of the finding that goes with it.
     tools, calls = record.tool_steps, record.model_steps
-    broken = list(filter(failed, tools))
+    broken = [tool for tool in tools if tool.failed]
     if (loop := _going_at_the_end(record)) is not None:
         yield from _from_finding(record, loop)
     elif calls and (retry := _about(record, calls[-1].seq, ("silent_retry",))):
@@ -171,7 +171,7 @@ def _from_failure(record: RunRecord, failure: Failure) -> Iterator[ChainLink]:
             yield ChainLink("step", name, "A guard stopped a sub-agent.", layer, advice=advice)
             return
     step = _step_at_fault(record, failure)
-    around = {tool.seq: tool for tool in record.tool_steps if failed(tool)}
+    around = {tool.seq: tool for tool in record.tool_steps if tool.failed}
     while step is not None and step.parent_seq in around:
         step = around[step.parent_seq]
     if isinstance(step, ToolStep):
@@ -215,7 +215,7 @@ def _step_at_fault(record: RunRecord, failure: Failure) -> ModelStep | ToolStep 
             continue
         if own.chain and own.type in types and _passed_through(own, failure):
             return step
-        if step is last and (failure.code != "app_error" or own.code != "cancelled"):
+        if step is last and (failure.code != "app_error" or not step.cancelled):
             return step
     if call is None or failure.code != "app_error":
         return None
@@ -240,7 +240,7 @@ def _passed_through(own: Failure, escaped: Failure) -> bool:
 
 
 def _from_tool(record: RunRecord, tool: ToolStep) -> Iterator[ChainLink]:
-    name, code = quoted(tool.name), "tool_failed" if failed(tool) else "timeout"
+    name, code = quoted(tool.name), "tool_failed" if tool.failed else "timeout"
     advice = f"Fix what makes {name} fail."
     if code == "timeout" or (tool.failure and tool.failure.timed_out):
         advice = f"Find out what {name} waits for, or give it more time."
@@ -262,7 +262,7 @@ def _explains_failure(tool: ToolStep) -> bool:
     """Whether the call itself was at fault. A flaw that it did not run into explains nothing."""
     problem = tool.argument_problem
     harmless = problem is not None and problem.kind in DISAGREEMENTS and not problem.fatal
-    return failed(tool) and not harmless
+    return tool.failed and not harmless
 
 
 def _from_call(record: RunRecord, call: ModelStep) -> Iterator[ChainLink]:
@@ -279,7 +279,7 @@ def _from_call(record: RunRecord, call: ModelStep) -> Iterator[ChainLink]:
                 each for each in retries if call.seq in each.steps and each.layer == cause.layer
             )
             yield from _from_finding(record, next(same, None))
-    elif failure.code == "cancelled":
+    elif call.cancelled:
         text = f"The program's own timeout ended step {call.seq} after {call.seconds:.2g} s."
         advice = "Allow the call more time, or ask for a shorter answer."
         yield ChainLink("step", "timeout", text, "provider", call.seq, (), advice)

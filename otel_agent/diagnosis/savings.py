@@ -92,7 +92,7 @@ def _note_caching(call: ModelStep, before: ModelStep | None, found: Savings) -> 
 
 
 def _note_repeat(tool: ToolStep, seen: set[tuple[str, str]], found: Savings) -> None:
-    if tool.failure or tool.writes or tool.result_hash is None:
+    if not tool.succeeded or tool.writes or tool.result_hash is None:
         return
     if (key := (tool.input_hash, tool.result_hash)) not in seen:
         seen.add(key)

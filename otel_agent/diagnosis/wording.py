@@ -57,7 +57,7 @@ def names(given: list[str]) -> str:
 
 def how_it_failed(tool: ToolStep) -> str:
     failure = tool.failure
-    if failure is not None and failure.code == "cancelled":
+    if tool.cancelled:
         return f"was cancelled after {tool.seconds:.2g} s"
     if failure is not None and failure.chain:
         return f"raised {failure.type}"

@@ -122,6 +122,15 @@ class Step:
     def seconds(self) -> float:
         return (self.end_ns - self.start_ns) / 1e9
 
+    @property
+    def failed(self) -> bool:
+        """Whether it went wrong. A cancellation is the program's choice, so it does not count."""
+        return self.failure is not None and self.failure.code != "cancelled"
+
+    @property
+    def cancelled(self) -> bool:
+        return self.failure is not None and self.failure.code == "cancelled"
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelStep(Step):
@@ -202,6 +211,11 @@ class ToolStep(Step):
     result_empty: bool = False
     argument_problem: Problem | None = None
     has_idempotency_key: bool = False  # known only where it failed
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether it ran to a result. A cancelled or paused tool neither succeeded nor failed."""
+        return self.failure is None and not self.paused
 
 
 @dataclass(frozen=True, slots=True)

@@ -100,7 +100,7 @@ def _spend(record: RunRecord, calls: list[ModelStep]) -> list[Row]:
             *key,
             *spend_of(group),
             len(group),
-            sum(call.failure is not None for call in group),
+            sum(call.failed for call in group),
             sum(_rejected(call, call.seq in asked_again) for call in group),
             _known_sum([call.input_tokens for call in group]),
             _known_sum([call.output_tokens for call in group]),
@@ -173,9 +173,9 @@ def _tools(calls: list[ModelStep], steps: list[ToolStep]) -> list[Row]:
         (
             name,
             len(tool.steps),
-            sum(step.failure is not None for step in tool.steps),
+            sum(step.failed for step in tool.steps),
             _cost(tool.steps),
-            max((step.result_tokens or 0 for step in tool.steps if not step.failure), default=0),
+            max((step.result_tokens or 0 for step in tool.steps if step.succeeded), default=0),
             *(round(tool.tokens), tool.cost, tool.unpriced),
         )
         for name, tool in tools.items()

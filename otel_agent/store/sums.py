@@ -221,10 +221,11 @@ class Sums:
         return self._made(Calls, rows)
 
     def tools(self) -> list[Tool]:
+        # Older rows count cancelled calls as failures. The run's own count never did.
         rows = self._over(
             "run_tools",
-            "tool, sum(calls), sum(failures), sum(t.cost), sum(carried_tokens), sum(carried_cost),"
-            " sum(carried_unpriced), 1, sum(assumed), 0",
+            "tool, sum(calls), sum(min(failures, failed_tools)), sum(t.cost), sum(carried_tokens),"
+            " sum(carried_cost), sum(carried_unpriced), 1, sum(assumed), 0",
             "GROUP BY 1 ORDER BY total(t.cost) + total(carried_cost) DESC, 5 DESC, 2 DESC",
         )
         return self._made(Tool, _top(rows, self._most))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from otel_agent.diagnosis.findings.tool_calls import side_by_side
 from otel_agent.diagnosis.findings.tool_names import only_reads, searches, writes
-from otel_agent.diagnosis.findings.view import Found, View, failed, succeeded
+from otel_agent.diagnosis.findings.view import Found, View
 from otel_agent.diagnosis.wording import count, how_it_failed, quoted, times
 from otel_agent.records.steps import ModelStep, ToolStep
 
@@ -31,7 +31,7 @@ def tool_failure_loop(run: View) -> Iterator[Found]:
     done = written = 0
     for tool in run.tools:
         before[tool.seq] = done, written
-        if succeeded(tool):
+        if tool.succeeded:
             done, written = done + 1, written + writes(tool)
 
     def progressed(last: ToolStep, tool: ToolStep) -> bool:
@@ -40,10 +40,10 @@ def tool_failure_loop(run: View) -> Iterator[Found]:
             return before[tool.seq][1] > before[last.seq][1]
         return before[tool.seq][0] > before[last.seq][0] and tool.result_hash != last.result_hash
 
-    for name, tries in _tries([t for t in run.tools if failed(t) or succeeded(t)]).items():
+    for name, tries in _tries([t for t in run.tools if t.failed or t.succeeded]).items():
         streaks: list[list[list[ToolStep]]] = [[]]
         for each in tries:
-            worked = any(map(succeeded, each))
+            worked = any(tool.succeeded for tool in each)
             if streaks[-1] and (worked or progressed(streaks[-1][-1][-1], each[0])):
                 streaks.append([])
             if not worked:
@@ -93,7 +93,7 @@ class _Task:
 
     def add(self, tool: ToolStep) -> None:
         same, reads = self.latest.get(tool.input_hash), only_reads(tool)
-        known = succeeded(tool) and tool.result_hash is not None
+        known = tool.succeeded and tool.result_hash is not None
         if same is not None and known and same.tools[-1].result_hash == tool.result_hash:
             if same.tools[-1].asked_by == tool.asked_by:
                 return
@@ -157,7 +157,7 @@ def _found_nothing(run: View) -> dict[str, list[ToolStep]]:
     for step in reversed(run.record.steps):
         if isinstance(step, ModelStep):
             coming = step.seq
-        elif succeeded(step) and searches(step):
+        elif step.succeeded and searches(step):
             conversation = run.conversation.get(step.asked_by or coming or 0)
             if conversation is not None:
                 groups.setdefault(conversation, []).append(step)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from otel_agent.diagnosis.arguments import DISAGREEMENTS
 from otel_agent.diagnosis.findings.tool_names import writes
-from otel_agent.diagnosis.findings.view import Found, View, failed, succeeded
+from otel_agent.diagnosis.findings.view import Found, View
 from otel_agent.diagnosis.schemas import JSON_IN_A_STRING
 from otel_agent.diagnosis.wording import count, describe, how_it_failed, names, quoted, times
 from otel_agent.records.steps import BadCall, ModelStep, Problem, Step, ToolStep
@@ -28,7 +28,7 @@ def bad_tool_arguments(run: View) -> Iterator[Found]:
         if tool.argument_problem is not None and tool.offered is not False:
             groups.setdefault((tool.name, tool.argument_problem), []).append(tool)
     for (name, problem), tools in groups.items():
-        refused = [t for t in tools if t.failure and failed(t) and not t.failure.timed_out]
+        refused = [t for t in tools if t.failure and t.failed and not t.failure.timed_out]
         if problem.kind in DISAGREEMENTS:
             if not problem.fatal:
                 refused = []  # the arguments got through, so a failure has some other cause
@@ -43,7 +43,7 @@ def bad_tool_arguments(run: View) -> Iterator[Found]:
             steps, spend = refused or tools[:1], run.rounds_of(refused)
             yield Found("bad_tool_arguments", "tool", steps, evidence, advice, spend, name)
         # Where the same mistake also got through, the tool puts up with it.
-        elif refused and not any(map(succeeded, tools)):
+        elif refused and not any(tool.succeeded for tool in tools):
             evidence = f"{quoted(name)} failed {times(len(refused))} on its arguments"
             yield _bad_arguments(run, name, problem, refused, evidence)
     for call, bad in _fatal_calls(run):
@@ -84,9 +84,9 @@ def _bad_arguments(
 
 def unknown_tool(run: View) -> Iterator[Found]:
     # One that works was offered in some other way, as tools that load on demand are.
-    tools = [tool for tool in run.tools if tool.offered is False and failed(tool)]
+    tools = [tool for tool in run.tools if tool.offered is False and tool.failed]
     if tools:
-        working = {tool.name for tool in run.tools if succeeded(tool)}
+        working = {tool.name for tool in run.tools if tool.succeeded}
         tools = [tool for tool in tools if tool.name not in working]
     fatal = [(call, bad.name) for call, bad in _fatal_calls(run) if bad.problem is None]
     if not (asked := [tool.name for tool in tools] + [name for _, name in fatal]):
@@ -118,7 +118,7 @@ def duplicate_write(run: View) -> Iterator[Found]:
             in_doubt[tool.input_hash] = tool
     for name, (steps, again) in groups.items():
         first = next(iter(steps.values()))
-        ended = "timed out" if failed(first) else "was cancelled"
+        ended = "timed out" if first.failed else "was cancelled"
         after = "" if first.inferred else f" after {first.seconds:.2g} s"
         yield Found(
             "duplicate_write",
@@ -139,7 +139,7 @@ def _may_have_written(tool: ToolStep) -> bool:
     if any(raised.type.endswith(_NEVER_SENT) for raised in failure.chain):
         return False
     # `asyncio.wait_for` shows inside the tool as a cancellation.
-    return failure.timed_out or failure.code == "cancelled"
+    return failure.timed_out or tool.cancelled
 
 
 def side_by_side(earlier: ToolStep, later: ToolStep) -> bool:
@@ -160,12 +160,12 @@ def ignored_tool_error(run: View) -> Iterator[Found]:
     if answer is None or answer.tool_calls or answer.admits_failure is not False:
         return
     # One page of several that would not load takes nothing from an answer. A lost write does.
-    done = [tool for tool in run.tools if succeeded(tool)]
+    done = [tool for tool in run.tools if tool.succeeded]
     worked, written = {tool.name for tool in done}, {tool.input_hash for tool in done}
     ignored = [
         tool
         for tool in run.asked.get(answer.follows or 0, ())
-        if failed(tool)
+        if tool.failed
         and (tool.input_hash not in written if writes(tool) else tool.name not in worked)
     ]
     if ignored:

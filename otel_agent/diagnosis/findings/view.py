@@ -93,11 +93,3 @@ class View:
             if call and all(tool.seq in own for tool in self.asked[call.seq])
         ]
         return self.whole([*calls, *own.values()])
-
-
-def succeeded(tool: ToolStep) -> bool:
-    return tool.failure is None and not tool.paused
-
-
-def failed(tool: ToolStep) -> bool:
-    return tool.failure is not None and tool.failure.code != "cancelled"
