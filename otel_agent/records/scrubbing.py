@@ -4,11 +4,14 @@ import re
 import string
 from collections.abc import Mapping
 
+from otel_agent.records.secret_labels import labelled_secrets
+
 SCRUBBED = "[scrubbed]"
 MEDIA = "[base64 dropped]"
 MAX_KNOWN_SECRETS = 64
 
 _KEY_CHARS = string.ascii_letters + string.digits + "_-+/=."
+# Turns each key character into "x", so that one search tells whether a key or media could be there.
 _RUNS = bytes(120 if chr(byte) in _KEY_CHARS else 32 for byte in range(256))
 _KEY_RUN, _MEDIA_RUN = b"x" * 20, b"x" * 1_000
 
@@ -33,34 +36,13 @@ _SHAPES = tuple(
         ("-----BEGIN ", r"[A-Z ]{0,20}PRIVATE KEY-----(?:[\w+/=\s]|\\+[nr])*+"),
     )
 )
-_LABELLED = (
-    r"""(?:\\*["'])?[ \t]{0,4}[:=][ \t]{0,4}"""
-    # A value without quotes must look like a secret, or `api_key=settings.key` would go too.
-    r"""(?:\\*["'](?P<quoted>[^\s"'\\,:}\])][^"'\\\n]{3,})"""
-    r"""|(?P<bare>(?=[^\s"'\\&,;]{0,200}\d)(?=[^\s"'\\&,;]{0,200}[a-z])[^\s"'\\&,;(){}\[\]]{6,}))"""
-)
-# Matched against lower-case text. The last group that matched is the secret.
-_NAMED = tuple(
-    re.compile(pattern.encode())
-    for pattern in (
-        r"key(?:(?<=apikey)|(?<=api[_ -]key)|(?<=(?:secret|access)[_-]key)|(?<=private_key))"
-        + _LABELLED,
-        r"token(?:(?<=(?:access|secret)[_-]token)|(?<=(?:refresh|session)[_-]token)"
-        r"|(?<=auth[_-]token)|(?<=(?:api|bot)[_-]token)|(?<=accesstoken)|(?<=[?&]token)"
-        r"|(?<=_token)(?<!page_token)(?==))" + _LABELLED,
-        r"secret" + _LABELLED,
-        r"passw(?:or)?d" + _LABELLED,
-        r"bearer (?=[\w.~+/=-]{0,200}\d)([\w.~+/=-]{8,})",
-        r"""authorization(?:\\*["'])?: ?(?:\\*["'])?(?:basic|bearer|token) ([\w.~+/=-]{8,})""",
-        r"""://[^\s"'\\/:@]{0,200}:([^\s"'\\/@]{1,200})@""",
-        r"=(?:(?<=[?&](?:key|sig)=)|(?<=signature=))([\w%.~+/=-]{16,})",
-    )
-)
 _BASE64 = re.compile(r"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{1000,}+={0,2}")
 _DATA_URL = re.compile(r";base64,[A-Za-z0-9+/]{16,}={0,2}")
 # These are base64 too, but a program needs them to go on.
 _NOT_MEDIA = re.compile(r"signature|encrypted|embedding|redacted_thinking", re.IGNORECASE)
-_SECRET_NAME = re.compile(r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"(?:^|_)(?:API_?KEY|KEY|KEY_BASE|TOKEN|SECRET|PASS(?:WORD|WD|PHRASE)?)$", re.IGNORECASE
+)
 
 
 def known_secrets(environ: Mapping[str, str]) -> tuple[str, ...]:
@@ -98,7 +80,7 @@ def _without_media(match: re.Match[str]) -> str:
 
 
 def scrub(text: str, secrets: tuple[str, ...] = ()) -> str:
-    """JSON stays JSON. It finds what is shaped or labelled as a key, not every private thing."""
+    """Replace media, and what is shaped or labelled as a secret. Valid JSON stays valid."""
     for secret in secrets:
         text = text.replace(secret, SCRUBBED)
     runs = _one_byte_each(text).translate(_RUNS)
@@ -108,11 +90,9 @@ def scrub(text: str, secrets: tuple[str, ...] = ()) -> str:
             text = _BASE64.sub(_without_media, text)
         for shape in _SHAPES:
             text = shape.sub(SCRUBBED, text)
-    lower = _one_byte_each(text).lower()
-    found = [match.span(match.lastindex or 0) for name in _NAMED for match in name.finditer(lower)]
     pieces: list[str] = []
     done = 0
-    for start, end in sorted(found):
+    for start, end in sorted(labelled_secrets(_one_byte_each(text))):
         if start >= done:
             pieces += (text[done:start], SCRUBBED)
         done = max(done, end)
@@ -120,4 +100,5 @@ def scrub(text: str, secrets: tuple[str, ...] = ()) -> str:
 
 
 def _one_byte_each(text: str) -> bytes:
+    """Bytes are faster to search, and these have the same offsets as the text."""
     return text.encode("ascii", "replace")
