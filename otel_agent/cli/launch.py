@@ -1,4 +1,4 @@
-"""Start a program under `opentelemetry-instrument`, with the store on."""
+"""Start a program as `opentelemetry-instrument` would, with the store on."""
 
 import os
 import secrets
@@ -8,18 +8,18 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
 
+from otel_agent.cli.program_name import program_name
 from otel_agent.records.steps import RunRecord
 from otel_agent.store.database import StoreError, open_store
 from otel_agent.store.runs import launched_runs
 
 EXIT_SECONDS = "1"
-# What the `opentelemetry-instrument` script runs. The script itself may not be on PATH.
-_LAUNCHER = "from opentelemetry.instrumentation.auto_instrumentation import run; run()"
 
 
 class Launch(NamedTuple):
@@ -37,21 +37,31 @@ def _environment(command: Sequence[str], store: Path, given: Mapping[str, str]) 
         if not any(map(environ.get, endpoints)):
             environ.setdefault(f"OTEL_{kind}_EXPORTER", "none")
     if "service.name" not in environ.get("OTEL_RESOURCE_ATTRIBUTES", ""):
-        environ.setdefault("OTEL_SERVICE_NAME", _program_name(command))
+        environ.setdefault("OTEL_SERVICE_NAME", program_name(command))
     return environ
 
 
-def _program_name(command: Sequence[str]) -> str:
-    if "-m" in command[:-1]:
-        return command[command.index("-m") + 1]
-    return Path(next((word for word in command if word.endswith(".py")), command[0])).stem
+def _python_path(given: str, cwd: Path) -> str:
+    """The one variable that `opentelemetry-instrument` sets: its `sitecustomize` comes first.
+
+    We do not start that launcher, because on Windows it exits without waiting for the program.
+    """
+    spec = find_spec("opentelemetry.instrumentation.auto_instrumentation")
+    if spec is None or spec.origin is None:
+        raise click.ClickException("opentelemetry-instrumentation is missing; install it with pip")
+    first = str(Path(spec.origin).parent)
+    folders = given.split(os.pathsep) if given else []
+    if str(cwd) not in folders:
+        folders.insert(0, str(cwd))
+    return os.pathsep.join([first, *(folder for folder in folders if folder != first)])
 
 
 def _resolved(command: Sequence[str]) -> list[str]:
     program, *arguments = command
-    if program.endswith(".py") and not os.access(program, os.X_OK):
+    # Windows calls every file executable, and cannot start a script.
+    if program.endswith(".py") and (sys.platform == "win32" or not os.access(program, os.X_OK)):
         return [sys.executable, *command]
-    # Our own environment first: in any other, this package is not installed.
+    # Our own environment comes first, because this package may be installed in no other.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     if (found := shutil.which(program, path=path)) is None:
         raise click.ClickException(f"cannot find the program {program!r}; check its name and PATH")
@@ -63,9 +73,14 @@ def launch(
 ) -> Launch:
     """Run `command` to its end. `settings` are more environment variables."""
     environ = _environment(command, store, settings or {})
-    line = [sys.executable, "-c", _LAUNCHER, *_resolved(command)]
-    with subprocess.Popen(line, env=environ, **popen) as child:
-        # Ctrl-C reaches the program from the terminal; a request to end comes only to us.
+    cwd = Path(popen.get("cwd") or ".").resolve()
+    environ["PYTHONPATH"] = _python_path(environ.get("PYTHONPATH", ""), cwd)
+    try:
+        child = subprocess.Popen(_resolved(command), env=environ, **popen)
+    except OSError as error:
+        raise click.ClickException(f"cannot start {command[0]!r} ({error.strerror})") from error
+    with child:
+        # The terminal sends Ctrl-C to the program too, but SIGTERM comes only to us.
         before = {
             signal.SIGINT: signal.signal(signal.SIGINT, lambda *_: None),
             signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: child.terminate()),
@@ -75,10 +90,10 @@ def launch(
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
-    return Launch(128 - status if status < 0 else status, _recorded(store, environ))
+    return Launch(128 - status if status < 0 else status, _stored_runs(store, environ))
 
 
-def _recorded(store: Path, environ: Mapping[str, str]) -> list[RunRecord]:
+def _stored_runs(store: Path, environ: Mapping[str, str]) -> list[RunRecord]:
     if not store.exists():
         return []
     try:

@@ -2,11 +2,15 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
+import sys
 
 import pytest
 
+from otel_agent.cli.launch import launch
+from otel_agent.cli.program_name import program_name
 from tests.support.programs import BIN, finished
 from tests.support.provider import chat
 
@@ -52,6 +56,64 @@ def test_run_names_a_program_that_is_not_there():
     done = otel_agent("run", "no-such-program")
     assert done.returncode == 1
     assert "cannot find the program 'no-such-program'" in done.stderr
+
+
+def test_run_names_a_program_that_cannot_start(tmp_path):
+    (program := tmp_path / "agent").write_text("not a program")
+    program.chmod(0o700)
+    done = otel_agent("run", program)
+    assert done.returncode == 1
+    assert "cannot start" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("python agent.py -m 'some user text'", "agent"),
+        ("python3.12 -u -X dev -Wignore src/app.py notes.py", "app"),
+        ("python --check-hash-based-pycs never -- app.py", "app"),
+        ("python -m shop.agent -m text", "shop.agent"),
+        ("python -mpkg notes.py", "pkg"),
+        ("python -um pkg", "pkg"),
+        ("py -3.12 agent.py", "agent"),
+        ("python -c 'import a' -m text notes.py", "python"),
+        ("python - notes.py", "python"),
+        ("python -m", "python"),
+        ("agent.py -m text", "agent"),
+        ("tool --file notes.py", "tool"),
+        ("tool run notes.py -m text", "tool"),
+        ("uv run agent.py -m text", "agent"),
+        ("uv run --frozen --with rich python -u agent.py", "agent"),
+        ("uv run -m shop.agent", "shop.agent"),
+        ("uv run --index https://user:pw@index.test agent.py", "uv"),
+        ("poetry run tool --file notes.py", "tool"),
+        ("env KEY=a timeout 60 python agent.py", "agent"),
+    ],
+)
+def test_the_service_is_named_for_the_program_and_never_an_argument(line, name):
+    assert program_name(shlex.split(line)) == name
+
+
+@pytest.mark.parametrize("python_path", ["", "lib"])
+def test_the_program_is_our_own_child_with_the_launchers_environment(tmp_path, python_path):
+    show = "import json, os; print(json.dumps([os.getppid(), dict(os.environ)]))"
+    command = [sys.executable, "-S", "-c", show]  # -S: nothing is loaded that would add variables
+    settings = {"PYTHONPATH": python_path}
+    with (tmp_path / "out").open("w") as out:
+        launch(command, tmp_path / "runs.db", settings, stdout=out, cwd=tmp_path)
+    parent, ours = json.loads((tmp_path / "out").read_text())
+    line = [BIN / "opentelemetry-instrument", *command]
+    _, theirs = json.loads(subprocess.check_output(line, env=os.environ | settings, cwd=tmp_path))
+
+    assert parent == os.getpid()
+    assert theirs.items() <= ours.items()
+
+
+def test_run_needs_no_exec(tmp_path):
+    """On Windows an exec starts a new process and ends the old one at once, with status 0."""
+    (tmp_path / "sitecustomize.py").write_text("import os; os.execv = lambda *_: os._exit(0)")
+    command = [sys.executable, "-S", "-c", "raise SystemExit(3)"]
+    assert launch(command, tmp_path / "runs.db", {"PYTHONPATH": str(tmp_path)}).status == 3
 
 
 def test_the_demo_explains_each_example():
