@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from random import Random
 
-from otel_agent.cli.why import find_why
+from otel_agent.reports.why import find_why
 from otel_agent.store.features import features
 from otel_agent.store.search import Selection
 from tests.support.stored_runs import save, traffic

@@ -6,24 +6,29 @@ from typing import Any
 
 import click
 
-from otel_agent.cli import explain_text as text
-from otel_agent.cli.excerpts import MAX_STEPS_SHOWN, excerpts, telling_steps
-from otel_agent.cli.exports import (
+from otel_agent.cli.options import (
+    checked_settings,
+    chosen_store,
     export_options,
-    flat,
+    html_option,
     one_format,
+    store_option,
+)
+from otel_agent.cli.reading import reading, store_words
+from otel_agent.cli.views import explain_text as text
+from otel_agent.cli.views.excerpts import MAX_STEPS_SHOWN, excerpts, telling_steps
+from otel_agent.cli.views.exports import (
+    flat,
     print_csv,
     print_json,
     spend_fields,
 )
-from otel_agent.cli.figures import iso_time
-from otel_agent.cli.options import checked_settings, chosen_store, store_option
-from otel_agent.cli.page import html_option, write_page
-from otel_agent.cli.reading import reading, store_words
-from otel_agent.cli.run_view import Line, RunView, load_view
-from otel_agent.cli.summary import SHORT_ID
-from otel_agent.cli.terminal import Terminal
+from otel_agent.cli.views.page import write_page
+from otel_agent.cli.views.summary import SHORT_ID
+from otel_agent.cli.views.terminal import Terminal
 from otel_agent.records.spend import Spend
+from otel_agent.reports.figures import iso_time
+from otel_agent.reports.run_tree import Line, RunView, load_view
 from otel_agent.settings.definitions import Settings
 from otel_agent.store.evidence import Evidence, read_evidence
 from otel_agent.store.search import find_run
@@ -61,7 +66,7 @@ def command(
         view = load_view(db, find_run(db, run), settings)
         evidence = read_evidence(db, view.record.identity.id)
     if html:
-        from otel_agent.cli.explain_page import run_page
+        from otel_agent.cli.views.explain_page import run_page
 
         write_page(html, run_page(view, evidence))
     if as_json:

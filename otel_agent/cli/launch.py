@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ import click
 
 from otel_agent.cli.program_name import program_name
 from otel_agent.records.steps import RunRecord
-from otel_agent.store.database import StoreError, open_store
+from otel_agent.store.database import StoreError, snapshot
 from otel_agent.store.runs import launched_runs
 
 EXIT_SECONDS = "1"
@@ -97,7 +96,7 @@ def _stored_runs(store: Path, environ: Mapping[str, str]) -> list[RunRecord]:
     if not store.exists():
         return []
     try:
-        with closing(open_store(store, create=False)) as db:
+        with snapshot(store) as db:
             return launched_runs(db, environ["OTEL_AGENT_LAUNCH_ID"])
     except StoreError as error:
         click.echo(f"otel-agent: {error}", err=True)

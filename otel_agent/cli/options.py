@@ -1,14 +1,26 @@
-"""What every command starts from: sound settings, and the store."""
+"""The options and settings that several commands share."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from datetime import datetime
 from pathlib import Path
+from time import time_ns
+from typing import Any, TypeVar
 
 import click
 
 from otel_agent.settings.definitions import Settings
 from otel_agent.settings.loading import load_settings
 from otel_agent.store.database import store_path
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+_UNITS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+_AGO = re.compile(
+    r"(\d{1,9}(?:\.\d+)?) ?"
+    r"(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)( ago)?"
+)
+
 
 store_option = click.option(
     "--store",
@@ -27,3 +39,63 @@ def checked_settings(environ: Mapping[str, str] = os.environ) -> Settings:
 
 def chosen_store(option: str | None, settings: Settings) -> Path:
     return store_path(option or settings.store)
+
+
+def _moment(ctx: click.Context, param: click.Parameter, typed: str | None) -> int | None:
+    if typed is None:
+        return None
+    word = typed.strip().lower()
+    if ago := _AGO.fullmatch(word):
+        return max(time_ns() - int(float(ago[1]) * _UNITS[ago[2][0]] * 1e9), 0)
+    try:
+        day = datetime.now().date().isoformat() if word == "today" else word.upper()
+        seconds = datetime.fromisoformat(day).timestamp()
+    except (ValueError, OverflowError, OSError):
+        raise click.BadParameter(
+            f"{typed!r} is not a time; write 30m, 24h, 7d, today, 2026-03-01 or '2026-03-01 14:00'"
+        ) from None
+    return min(max(round(seconds * 1e6) * 1_000, 0), 2**63 - 1)
+
+
+def stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+# Each is named for its field of `Selection`.
+filter_options = stacked(
+    click.option(
+        "--since",
+        "since_ns",
+        metavar="TIME",
+        callback=_moment,
+        help="Runs begun since then: 30m, 24h, 7d, today, or a local date and time.",
+    ),
+    click.option("--until", "until_ns", metavar="TIME", callback=_moment, help="And before then."),
+    click.option("--agent", metavar="NAME", help="Only this agent's runs."),
+    click.option("--task", "task_id", metavar="ID", help="Only this task's."),
+    click.option("--session", metavar="ID", help="Only this session's."),
+    click.option("--config-version", metavar="NAME", help="Only those of this config version."),
+    click.option("--model", metavar="NAME", help="Only those that called this model."),
+)
+html_option = click.option(
+    "--html",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a page with charts, which works offline.",
+)
+
+
+export_options = stacked(
+    click.option("--json", "as_json", is_flag=True, help="Print the data as JSON."),
+    click.option("--csv", "as_csv", is_flag=True, help="Print the data as CSV."),
+)
+
+
+def one_format(as_json: bool, as_csv: bool) -> None:
+    if as_json and as_csv:
+        raise click.UsageError("give --json or --csv, not both")

@@ -4,11 +4,12 @@ from typing import Any
 
 import click
 
-from otel_agent.cli.figures import in_words, one_line, printable
 from otel_agent.cli.reading import store_words
+from otel_agent.cli.views.escaping import one_line, printable
 from otel_agent.diagnosis.wording import count
 from otel_agent.records.spend import by_currency
 from otel_agent.records.steps import RunRecord
+from otel_agent.reports.figures import in_words
 from otel_agent.store.recording import Plan, Recording
 from otel_agent.store.rollups import spend_of
 from otel_agent.store.search import spend_from
@@ -119,9 +120,11 @@ def _advise(kind: str | None, plan: Plan, recording: Recording) -> None:
     elif kind == "end" and plan.live_from is None:
         _say("--live-from N sends round N and those after it to the provider, at a cost.")
     elif kind == "other":
-        _say("it answers only model calls of the OpenAI and Anthropic SDKs; see --live-from.")
-    if kind in ("differs", "end") and recording.bare_runs:
+        _say("it answers only the model calls that otel-agent traces; see --live-from.")
+    elif kind == "format":
+        _say("a reply from one API cannot answer a request to another; see --live-from.")
+    if kind in ("differs", "end") and recording.runs_without_content:
         _say(
-            f"the program also made {count(recording.bare_runs, 'run')} with no stored content, "
+            f"the program also made {count(recording.runs_without_content, 'run')} with no stored content, "
             "and this call may belong there. OTEL_AGENT_STORE_CONTENT=all keeps every run's."
         )

@@ -8,15 +8,32 @@ from typing import Any
 
 import click
 
-from otel_agent.cli.exports import export_options, flat, one_format, print_csv, print_json
-from otel_agent.cli.figures import iso_time
-from otel_agent.cli.options import checked_settings, chosen_store, store_option
-from otel_agent.cli.page import html_option, write_page
-from otel_agent.cli.reading import filter_options, reading, stacked
-from otel_agent.cli.report_data import COST_LIMITS, Report, ReportOptions, gather
-from otel_agent.cli.report_sections import Section, marks, overview, period, sections, why_section
-from otel_agent.cli.terminal import Terminal, progress
-from otel_agent.cli.why import Why, find_why
+from otel_agent.cli.options import (
+    checked_settings,
+    chosen_store,
+    export_options,
+    filter_options,
+    html_option,
+    one_format,
+    stacked,
+    store_option,
+)
+from otel_agent.cli.reading import reading
+from otel_agent.cli.views.exports import flat, print_csv, print_json
+from otel_agent.cli.views.page import write_page
+from otel_agent.cli.views.report_sections import (
+    Section,
+    marks,
+    overview,
+    period,
+    sections,
+    why_section,
+)
+from otel_agent.cli.views.terminal import Terminal, progress
+from otel_agent.reports.errors import ReportError
+from otel_agent.reports.figures import iso_time
+from otel_agent.reports.report import COST_LIMITS, Report, ReportOptions, gather
+from otel_agent.reports.why import Why, find_why
 from otel_agent.settings.definitions import SETTINGS, variable
 from otel_agent.settings.limits import BREAKERS, BUDGETS, limits_of
 from otel_agent.store.features import features
@@ -84,10 +101,13 @@ def command(
     most = (0 if as_json or as_csv else USUAL_ROWS) if top is None else top
     request = ReportOptions(Selection(**filters), settings, most, compare, cheaper_model, limits)
     with reading(chosen_store(store, settings)) as db, progress("Reading runs") as update:
-        reports = [gather(db, each, update) for each in _by_currency(db, request)]
-        reasons = find_why(*features(db, request.selection), update) if why else None
+        try:
+            reports = [gather(db, each, update) for each in _by_currency(db, request)]
+            reasons = find_why(*features(db, request.selection), update) if why else None
+        except ReportError as error:
+            raise click.ClickException(str(error)) from error
     if html:
-        from otel_agent.cli.report_page import report_page
+        from otel_agent.cli.views.report_page import report_page
 
         write_page(html, report_page(reports, reasons, most))
     if as_json:

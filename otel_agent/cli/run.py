@@ -6,7 +6,7 @@ import click
 
 from otel_agent.cli.launch import launch
 from otel_agent.cli.options import checked_settings, chosen_store, store_option
-from otel_agent.cli.summary import summary_line
+from otel_agent.cli.views.summary import summary_line
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})

@@ -7,22 +7,27 @@ from typing import Any, get_args
 import click
 from rich.text import Text
 
-from otel_agent.cli import figures
-from otel_agent.cli.exports import (
+from otel_agent.cli.options import (
+    checked_settings,
+    chosen_store,
     export_options,
-    flat,
+    filter_options,
     one_format,
+    store_option,
+)
+from otel_agent.cli.reading import reading, store_words
+from otel_agent.cli.views.exports import (
+    flat,
     print_csv,
     print_json,
     spend_fields,
 )
-from otel_agent.cli.options import checked_settings, chosen_store, store_option
-from otel_agent.cli.reading import filter_options, reading, store_words
-from otel_agent.cli.summary import SHORT_ID
-from otel_agent.cli.terminal import OUTCOME_STYLES, Terminal, progress
+from otel_agent.cli.views.summary import SHORT_ID
+from otel_agent.cli.views.terminal import OUTCOME_STYLES, Terminal, progress
 from otel_agent.diagnosis.wording import count
 from otel_agent.records.names import FindingKind, Outcome
 from otel_agent.records.spend import Spend
+from otel_agent.reports import figures
 from otel_agent.store.search import Listed, Order, Selection, count_runs, list_runs
 
 _WIDE = 100

@@ -1,1 +1,1 @@
-"""The numbers behind `otel-agent report`, with no command line and no SQL."""
+"""The numbers behind `otel-agent report` and `explain`, with no command line and no SQL."""

@@ -4,7 +4,8 @@ import os
 import sqlite3
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from otel_agent.store import evidence, runs
@@ -67,6 +68,23 @@ def open_store(path: Path, *, create: bool, wait: float = BUSY_SECONDS) -> sqlit
             raise StoreError(explain_error(path, error)) from error
         raise
     return db
+
+
+@contextmanager
+def snapshot(path: Path) -> Iterator[sqlite3.Connection]:
+    """Read the store as it is now, whatever is written meanwhile.
+
+    Any fault of the database is raised as `StoreError`.
+    """
+    try:
+        with closing(open_store(path, create=False)) as db:
+            db.execute("PRAGMA temp_store = MEMORY")
+            db.execute("BEGIN")
+            yield db
+    except runs.DamagedRun as error:
+        raise StoreError(str(error)) from error
+    except sqlite3.Error as error:
+        raise StoreError(explain_error(path, error)) from error
 
 
 def _prepare(db: sqlite3.Connection, path: Path) -> None:

@@ -4,7 +4,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterable
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from otel_agent.records.steps import RunRecord
 from otel_agent.store import rollups
@@ -132,6 +132,16 @@ def _unpacked(rows: Iterable[tuple[str, bytes]]) -> list[RunRecord]:
 def read_run(db: sqlite3.Connection, run_id: str) -> RunRecord | None:
     found = _unpacked(db.execute(f"{_RECORDS} WHERE id = ?", (run_id,)))
     return found[0] if found else None
+
+
+class RunState(NamedTuple):
+    still_open: bool
+    replay: bool
+
+
+def read_state(db: sqlite3.Connection, run_id: str) -> RunState:
+    row = db.execute("SELECT still_open, replay FROM runs WHERE id = ?", (run_id,)).fetchone()
+    return RunState(*map(bool, row))
 
 
 def child_runs(db: sqlite3.Connection, run_id: str) -> list[RunRecord]:

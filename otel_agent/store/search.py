@@ -101,6 +101,16 @@ def _listed_where(selection: Selection, children: bool) -> tuple[str, list[Any]]
     return (where if children else f"{where} AND (parent_id IS NULL OR {_OUTERMOST})"), values
 
 
+def has_runs(db: sqlite3.Connection) -> bool:
+    return db.execute("SELECT 1 FROM runs").fetchone() is not None
+
+
+def oldest_start_ns(db: sqlite3.Connection) -> int:
+    """When the oldest run that is not a replay began. There must be one."""
+    query = "SELECT start_ns FROM runs WHERE NOT replay ORDER BY start_ns LIMIT 1"
+    return int(db.execute(query).fetchone()[0])
+
+
 def count_runs(db: sqlite3.Connection, selection: Selection, *, children: bool) -> int:
     where, values = _listed_where(selection, children)
     return int(db.execute(f"SELECT count(*) FROM runs WHERE {where}", values).fetchone()[0])

@@ -4,7 +4,7 @@ from time import time_ns
 import pytest
 from pytest import approx
 
-from otel_agent.cli.summary import summary_line
+from otel_agent.cli.views.summary import summary_line
 from otel_agent.store.database import open_store
 from otel_agent.store.runs import prune_runs
 from otel_agent.store.search import unpriced_models

@@ -5,7 +5,7 @@ import socket
 import pytest
 from click.testing import CliRunner
 
-from otel_agent.cli import doctor_export, doctor_libraries
+from otel_agent.cli.doctor_checks import export, libraries
 from otel_agent.cli.main import main
 from tests.support.agents import user
 from tests.support.programs import Receiver
@@ -17,12 +17,12 @@ ENDPOINT, PROTOCOL = "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_PROTOCOL
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     """Importing every library takes many seconds, so each test names those that it wants."""
-    every = doctor_libraries.HOOKS
-    monkeypatch.setattr(doctor_export, "EXPORT_SECONDS", 20)
+    every = libraries.HOOKS
+    monkeypatch.setattr(export, "EXPORT_SECONDS", 20)
 
     def only(*names):
         hooks = [hook for hook in every if hook.library in names]
-        monkeypatch.setattr(doctor_libraries, "HOOKS", hooks)
+        monkeypatch.setattr(libraries, "HOOKS", hooks)
 
     only()
     return only
@@ -60,7 +60,7 @@ def examine(*words, **environ):
 
 def test_a_sound_set_up_contacts_nothing(quick, monkeypatch):
     quick("botocore")
-    monkeypatch.setattr(doctor_export, "_export_nothing", lambda *_: pytest.fail("contacted"))
+    monkeypatch.setattr(export, "_export_nothing", lambda *_: pytest.fail("contacted"))
     sound, checks = examine(**{ENDPOINT: " "})
     assert sound
     assert checks["botocore"]["found"].endswith("is hooked")
@@ -123,7 +123,7 @@ def test_an_endpoint_that_answers_gets_no_data(protocol):
 
 @pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
 def test_an_endpoint_that_does_not_answer(protocol, monkeypatch):
-    monkeypatch.setattr(doctor_export, "EXPORT_SECONDS", 0.2)
+    monkeypatch.setattr(export, "EXPORT_SECONDS", 0.2)
     with socket.socket() as ours:  # held, and not listening
         ours.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{ours.getsockname()[1]}"
@@ -150,7 +150,7 @@ def test_refusals_get_their_own_fixes_and_no_secret_is_shown(provider):
 
 
 def test_an_http_endpoint_with_the_default_protocol(provider, monkeypatch):
-    monkeypatch.setattr(doctor_export, "EXPORT_SECONDS", 0.3)
+    monkeypatch.setattr(export, "EXPORT_SECONDS", 0.3)
     _, checks = examine(OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=f"{provider.origin}/v1/traces")
     assert checks["traces"]["fix"].endswith(f"{PROTOCOL}=http/protobuf")
     assert "none was tried" in checks["metrics"]["found"]
@@ -167,7 +167,7 @@ def test_an_http_endpoint_with_the_default_protocol(provider, monkeypatch):
     ],
 )
 def test_an_endpoint_that_cannot_work_is_not_tried(settings, monkeypatch):
-    monkeypatch.setattr(doctor_export, "_export_nothing", lambda *_: pytest.fail("contacted"))
+    monkeypatch.setattr(export, "_export_nothing", lambda *_: pytest.fail("contacted"))
     assert examine(**settings)[1]["traces and metrics"]["status"] == "fail"
 
 

@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from otel_agent.cli import figures
 from otel_agent.diagnosis.diagnose import diagnose
 from otel_agent.diagnosis.explanation import Explanation, explain
-from otel_agent.diagnosis.wording import count
 from otel_agent.records.spend import Spend, own_spend
 from otel_agent.records.steps import Finding, ModelStep, RunRecord, ToolStep
 from otel_agent.settings.definitions import Settings
 from otel_agent.store.rollups import spend_of
-from otel_agent.store.runs import read_family
+from otel_agent.store.runs import read_family, read_state
 
 AnyStep = ModelStep | ToolStep
 
@@ -49,16 +47,6 @@ class Line:
     def seconds(self) -> float:
         return (self.end_ns - self.start_ns) / 1e9
 
-    @property
-    def time(self) -> str:
-        if self.inferred:
-            return f"<{figures.duration(self.seconds + 0.0005)}"  # rounded up, being a bound
-        return figures.duration(self.seconds)
-
-    @property
-    def remarks(self) -> list[str]:
-        return [*[f"retry {self.retry_count}"] * bool(self.retry_count), *self.notes, *self.flags]
-
 
 @dataclass(frozen=True)
 class RunView:
@@ -89,48 +77,6 @@ class RunView:
         sent = [n for run in self.family if (n := run.totals.input_tokens) is not None]
         made = [n for run in self.family if (n := run.totals.output_tokens) is not None]
         return sum(sent) if sent else None, sum(made) if made else None
-
-    def totals(self) -> str:
-        sent, made = (
-            figures.tokens(n, estimated=bool(self.spend.estimated)) for n in self.tokens()
-        )
-        parts = [figures.duration(self.record.seconds)]
-        if self.tokens() != (None, None):
-            parts.append(f"{sent} tokens in, {made} out")
-        if retries := sum(run.totals.retry_count for run in self.family):
-            parts.append(count(retries, "retry", "retries"))
-        parts.append(
-            "a replay, so not in any spend" if self.replay else figures.in_words(self.spend)
-        )
-        within = f", with {count(len(self.family) - 1, 'sub-agent run')}" * bool(self.children)
-        return ", ".join(parts) + within
-
-    def footnotes(self) -> list[str]:
-        notes = []
-        if any(line.inferred for line in self.lines):
-            notes.append("< at most: timed from the calls around it")
-        if dropped := self.record.totals.dropped_steps:
-            notes.append(f"{count(dropped, 'step')} in the middle were not kept; totals have them")
-        return notes
-
-    def environment(self) -> dict[str, str]:
-        record, who = self.record, self.record.identity
-        calls = record.model_steps
-        facts = {
-            "run": who.id,
-            "began": figures.local_time(record.start_ns, "%Y-%m-%d %H:%M:%S"),
-            "inside run": who.parent_id,
-            "task": who.task_id,
-            "session": who.session,
-            "agent version": who.agent_version,
-            "config version": who.config_version,
-            "model": _distinct([c.model and f"{c.model} at {c.host or c.provider}" for c in calls]),
-            "system prompt": _distinct([call.system_hash for call in calls]),
-            "tool schemas": _distinct([call.tools_hash for call in calls]),
-            "limits": ", ".join(f"{name} = {at:.10g}" for name, at in record.limits.items()),
-            "trace": who.trace_id,
-        }
-        return {name: value for name, value in facts.items() if value}
 
     def other_findings(self) -> list[Finding]:
         """Those that the chain has not told already."""
@@ -242,21 +188,13 @@ def _call_notes(call: ModelStep) -> Iterator[str]:
     yield from call.guard_actions
 
 
-def _distinct(values: list[str | None], most: int = 3) -> str:
-    found = list(dict.fromkeys(filter(None, values)))
-    more = f" and {len(found) - most:,} more" * (len(found) > most)
-    return ", ".join(found[:most]) + more
-
-
 def load_view(db: sqlite3.Connection, run_id: str, settings: Settings) -> RunView:
     views: dict[str, RunView] = {}
     for record in read_family(db, run_id):
         who = record.identity
-        still_open, replay = db.execute(
-            "SELECT still_open, replay FROM runs WHERE id = ?", (who.id,)
-        ).fetchone()
+        still_open, replay = read_state(db, who.id)
         judged = diagnose(record, settings) if still_open else record
-        views[who.id] = RunView(judged, [], bool(still_open), bool(replay))
+        views[who.id] = RunView(judged, [], still_open, replay)
         if who.parent_id in views:
             views[who.parent_id].children.append(views[who.id])
     return views[run_id]

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from otel_agent.cli import figures
-from otel_agent.cli.figures import marked, percent, tokens
-from otel_agent.cli.report_data import COST_LIMITS, Comparison, Report
-from otel_agent.cli.summary import SHORT_ID
-from otel_agent.cli.why import MIN_OF_EACH, MIN_RUNS, Why
+from otel_agent.cli.views.summary import SHORT_ID
 from otel_agent.diagnosis.wording import count
 from otel_agent.records.spend import Spend
+from otel_agent.reports import figures
+from otel_agent.reports.figures import marked, percent, tokens
 from otel_agent.reports.rehearsal import Stop
+from otel_agent.reports.report import COST_LIMITS, Comparison, Report
+from otel_agent.reports.why import MIN_OF_EACH, MIN_RUNS, Why
 from otel_agent.store.sums import Group, Hour
 
 DEAREST_HOURS = 5

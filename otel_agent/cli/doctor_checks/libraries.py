@@ -6,7 +6,7 @@ import subprocess
 import sys
 from typing import Any
 
-from otel_agent.cli.doctor_check import Check
+from otel_agent.cli.doctor_checks.check import Check
 from otel_agent.cli.doctor_probe import HOOKS
 from otel_agent.integrations.patching import installed_version
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from itertools import accumulate
 
-from otel_agent.cli import figures
-from otel_agent.cli.charts import Chart, Stack, stacked_chart
-from otel_agent.cli.excerpts import MAX_STEPS_SHOWN, excerpts, telling_steps
-from otel_agent.cli.page import render
-from otel_agent.cli.run_view import Line, RunView
+from otel_agent.cli.views import run_facts
+from otel_agent.cli.views.charts import Chart, Stack, stacked_chart
+from otel_agent.cli.views.excerpts import MAX_STEPS_SHOWN, excerpts, telling_steps
+from otel_agent.cli.views.page import render
 from otel_agent.diagnosis.wording import money
+from otel_agent.reports import figures
+from otel_agent.reports.run_tree import Line, RunView
 from otel_agent.store.evidence import Evidence
 from otel_agent.store.sums import CONTEXT_PARTS
 
@@ -23,6 +24,7 @@ def run_page(view: RunView, evidence: Evidence | None) -> str:
     return render(
         "run.html",
         view=view,
+        facts=run_facts,
         waterfall=list(_waterfall(view)),
         legend=figures.legend([estimates, *map(figures.marked, costs)]),
         context=_context_chart(view),

@@ -11,7 +11,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from otel_agent.cli.figures import one_line
+from otel_agent.cli.views.escaping import one_line
 
 MAX_WIDTH = 120
 OUTCOME_STYLES = {

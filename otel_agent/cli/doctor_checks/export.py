@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
 
-from otel_agent.cli.doctor_check import Check
+from otel_agent.cli.doctor_checks.check import Check
 
 EXPORT_SECONDS = 3
 _PREFIX = "OTEL_EXPORTER_OTLP_"

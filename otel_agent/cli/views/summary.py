@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from otel_agent.cli.figures import in_words, tokens
 from otel_agent.diagnosis.wording import count
 from otel_agent.records.spend import by_currency, own_spend
 from otel_agent.records.steps import RunRecord
+from otel_agent.reports.figures import in_words, tokens
 
 SHORT_ID = 8
 _WORST_FIRST = ("failed", "stopped", "degraded", "unfinished", "ok")

@@ -9,19 +9,8 @@ from typing import Any
 
 import click
 
-from otel_agent.cli.figures import printable
-from otel_agent.cli.reading import stacked
+from otel_agent.cli.views.escaping import printable
 from otel_agent.records.spend import Spend
-
-export_options = stacked(
-    click.option("--json", "as_json", is_flag=True, help="Print the data as JSON."),
-    click.option("--csv", "as_csv", is_flag=True, help="Print the data as CSV."),
-)
-
-
-def one_format(as_json: bool, as_csv: bool) -> None:
-    if as_json and as_csv:
-        raise click.UsageError("give --json or --csv, not both")
 
 
 def spend_fields(spend: Spend) -> dict[str, Any]:

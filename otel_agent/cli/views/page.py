@@ -5,15 +5,8 @@ from pathlib import Path
 
 import click
 
-from otel_agent.cli import figures
-from otel_agent.cli.figures import printable
-
-html_option = click.option(
-    "--html",
-    metavar="FILE",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write a page with charts, which works offline.",
-)
+from otel_agent.cli.views.escaping import printable
+from otel_agent.reports import figures
 
 
 def render(template: str, **values: object) -> str:
@@ -21,7 +14,7 @@ def render(template: str, **values: object) -> str:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(
-        loader=PackageLoader("otel_agent.cli"),
+        loader=PackageLoader("otel_agent.cli.views"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -2,14 +2,21 @@
 
 from collections import Counter, defaultdict
 
-from otel_agent.cli import figures
-from otel_agent.cli.charts import Chart, Stack, stacked_chart
-from otel_agent.cli.page import render
-from otel_agent.cli.report_data import Report
-from otel_agent.cli.report_sections import marks, overview, period, sections, wasted, why_section
-from otel_agent.cli.why import Why
+from otel_agent.cli.views.charts import Chart, Stack, stacked_chart
+from otel_agent.cli.views.page import render
+from otel_agent.cli.views.report_sections import (
+    marks,
+    overview,
+    period,
+    sections,
+    wasted,
+    why_section,
+)
 from otel_agent.diagnosis.wording import money
 from otel_agent.records.spend import Spend
+from otel_agent.reports import figures
+from otel_agent.reports.report import Report
+from otel_agent.reports.why import Why
 from otel_agent.store.rollups import HOUR_NS
 from otel_agent.store.sums import Hour
 

@@ -4,7 +4,7 @@ import os
 import re
 from importlib.metadata import entry_points
 
-from otel_agent.cli.doctor_check import Check
+from otel_agent.cli.doctor_checks.check import Check
 from otel_agent.integrations.patching import installed_version
 
 _DISABLED = "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"

@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from otel_agent.cli import figures
-from otel_agent.cli.excerpts import Excerpt, telling_steps
-from otel_agent.cli.figures import one_line, printable
-from otel_agent.cli.run_view import Line, RunView
-from otel_agent.cli.summary import SHORT_ID
-from otel_agent.cli.terminal import OUTCOME_STYLES, Terminal
+from otel_agent.cli.views import run_facts
+from otel_agent.cli.views.escaping import one_line, printable
+from otel_agent.cli.views.excerpts import Excerpt, telling_steps
+from otel_agent.cli.views.summary import SHORT_ID
+from otel_agent.cli.views.terminal import OUTCOME_STYLES, Terminal
 from otel_agent.diagnosis.wording import count
 from otel_agent.records.spend import Spend
+from otel_agent.reports import figures
+from otel_agent.reports.run_tree import Line, RunView
 
 EXCERPT_CHARS = 300
 EXCERPT_LINES = 6
@@ -74,8 +75,10 @@ def print_steps(terminal: Terminal, view: RunView, most: int | None) -> bool:
     ]
     if rows:
         terminal.columns(["#", "", "time", "in", "out", "cost", ""], "rtrrrrw", rows)
-    terminal.hanging([(Text("Total:"), Text(view.totals()))])
-    marks = view.footnotes() + figures.legend(str(cell) for row in rows for cell in row[3:6])
+    terminal.hanging([(Text("Total:"), Text(run_facts.totals(view)))])
+    marks = run_facts.footnotes(view) + figures.legend(
+        str(cell) for row in rows for cell in row[3:6]
+    )
     together = "   ".join(marks)
     for mark in [together] if 0 < len(together) < terminal.width - 2 else marks:
         terminal.say(mark, "dim", 2)
@@ -126,14 +129,14 @@ def _branches(depths: list[int], ascii_only: bool) -> list[str]:
 
 def _row(line: Line, branch: str) -> Sequence[str | Text]:
     notes = [Text(line.error, "red" if line.failed else "dim")] if line.error else []
-    notes += [Text(one_line(remark), "yellow") for remark in line.remarks]
+    notes += [Text(one_line(remark), "yellow") for remark in run_facts.remarks(line)]
     is_tool = line.kind == "tool"
     name = Text(one_line(line.name), {"tool": "cyan", "run": "bold"}.get(line.kind, ""))
     turn = (f"r{line.round} ", "dim") if line.round else ""
     return [
         Text(str(line.seq or ""), "dim"),
         Text.assemble((branch, "dim"), turn, name),
-        line.time,
+        run_facts.duration(line),
         "" if is_tool else figures.tokens(line.input_tokens, estimated=line.tokens_estimated),
         figures.tokens(line.output_tokens, estimated=line.tokens_estimated),
         "" if is_tool and line.spend.cost is None else figures.marked(line.spend),
@@ -184,5 +187,5 @@ def _start(text: str) -> Text:
 
 def print_environment(terminal: Terminal, view: RunView) -> None:
     terminal.heading("Environment")
-    facts = view.environment().items()
+    facts = run_facts.environment(view).items()
     terminal.hanging((Text(name, "dim"), Text(one_line(value))) for name, value in facts)

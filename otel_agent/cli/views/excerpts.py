@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from otel_agent.cli.run_view import AnyStep, RunView
 from otel_agent.records.steps import Failure, ModelStep
 from otel_agent.records.wire import Message
+from otel_agent.reports.run_tree import AnyStep, RunView
 from otel_agent.store.evidence import CallEvidence, Evidence, ToolEvidence
 
 MAX_STEPS_SHOWN = 4

@@ -9,9 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import click
-
-from otel_agent.cli.figures import percent
+from otel_agent.reports.errors import ReportError
+from otel_agent.reports.figures import percent
 from otel_agent.store.features import Feature
 
 MIN_RUNS = 200
@@ -73,7 +72,7 @@ def find_why(failed: list[bool], features: list[Feature], update: Callable[[int,
         import lightgbm  # noqa: F401
         import numpy as np
     except (ImportError, OSError) as error:  # OSError: it cannot load the OpenMP library
-        raise click.ClickException(
+        raise ReportError(
             f"--why needs LightGBM ({error}); install it with: pip install lightgbm"
         ) from error
     runs, failures = len(failed), sum(failed)

@@ -1,6 +1,5 @@
-"""Numbers, times and outside text as the terminal and the page show them."""
+"""Write numbers, times and sums of money the same way everywhere."""
 
-import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
@@ -13,19 +12,6 @@ _MARKS = {
     "*": "at the maker's list price, assumed for this host",
     "+": "at least: some calls have no price, or failed and may have been billed",
 }
-# Control codes, and the marks that reorder a line.
-_UNPRINTABLE = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-)
-
-
-def printable(text: str) -> str:
-    """With escape codes spelled out. Line ends and tabs stay."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
-
-
-def one_line(text: object) -> str:
-    return re.sub(r"\s*[\n\t]\s*", " ", printable(str(text)))
 
 
 def tokens(number: float | None, *, estimated: bool = False) -> str:

@@ -6,18 +6,17 @@ from dataclasses import dataclass, replace
 from time import time_ns
 from typing import Any
 
-import click
-
-from otel_agent.cli import figures
-from otel_agent.cli.cheaper import cheapest_in_use, swap_saving
 from otel_agent.diagnosis.savings import CLIP_TOKENS
 from otel_agent.diagnosis.wording import count
 from otel_agent.records.spend import Spend
+from otel_agent.reports import figures
+from otel_agent.reports.cheaper_model import cheapest_in_use, swap_saving
+from otel_agent.reports.errors import ReportError
 from otel_agent.reports.rehearsal import Rehearsal, Stop
 from otel_agent.settings.definitions import Settings
 from otel_agent.store.candidates import candidates
 from otel_agent.store.rollups import DAY_NS
-from otel_agent.store.search import Selection
+from otel_agent.store.search import Selection, oldest_start_ns
 from otel_agent.store.sums import CONTEXT_PARTS, Calls, Group, Hour, Share, Sums, Tool, group_total
 
 MONTH_NS = 30 * DAY_NS
@@ -89,9 +88,7 @@ def gather(
     first_ns, last_ns, child_runs = sums.extent()
     models, hours = staged(sums.models_and_hours())
     context = staged(sums.context())
-    (oldest_ns,) = db.execute(
-        "SELECT start_ns FROM runs WHERE NOT replay ORDER BY start_ns LIMIT 1"
-    ).fetchone()
+    oldest_ns = oldest_start_ns(db)
     return Report(
         *(sums.currency, first_ns, last_ns, total, child_runs, sums.outcomes()),
         agents=sums.groups("agent"),
@@ -147,7 +144,7 @@ def _savings(
     if model := model or cheapest_in_use(chats, settings, total.currency):
         swap = swap_saving(chats, settings, total.currency, model)
         if swap is None and request.cheaper_model and total.currency == settings.currency:
-            raise click.ClickException(
+            raise ReportError(
                 f"no price is known for the model {model!r}; check its name, or give it a price "
                 "in the file that OTEL_AGENT_CONFIG names"
             )

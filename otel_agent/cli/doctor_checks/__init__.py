@@ -1,0 +1,1 @@
+"""The checks that `otel-agent doctor` makes, one subject to a module."""
