@@ -28,7 +28,7 @@ def command(store: str | None, examples: tuple[str, ...]) -> None:
     prices = str(files("otel_agent.demo") / "prices.toml")
     settings = {"OTEL_AGENT_CONFIG": prices, "OTEL_AGENT_CURRENCY": "", "OTEL_AGENT_USD_RATE": ""}
     checked_settings({**os.environ, **settings})
-    # Apart from the user's own, whose reports must not show made-up spend.
+    # The demo has its own store, so that made-up spend never shows in the user's reports.
     path = store_path(store) if store else store_path(None).with_name("demo.db")
     click.echo(
         "The model here is a script on this machine, and its prices are made up.\n"

@@ -25,8 +25,8 @@ def _show(sections: dict[str, list[Check]]) -> None:
         terminal.heading(title.replace("_", " ").capitalize())
         for check in checks:
             line = Text.assemble((one_line(check.subject), "bold"), ": ", one_line(check.found))
-            terminal.hanging([(Text(f"{check.status:4}", _STYLES[check.status]), line)])
-            if check.fix:  # unwrapped, since it may hold a setting to copy
+            terminal.labelled([(Text(f"{check.status:4}", _STYLES[check.status]), line)])
+            if check.fix:  # Do not wrap a fix, because it may hold a setting to copy.
                 terminal.console.print(f"       fix: {one_line(check.fix)}", soft_wrap=True)
     statuses = [check.status for checks in sections.values() for check in checks]
     failed, warned = statuses.count("fail"), statuses.count("warn")
@@ -58,9 +58,9 @@ def command(store: str | None, as_json: bool) -> None:
         for section, checks in sections.items()
         for check in checks
     ]
-    sound = all(row["status"] != "fail" for row in rows)
+    passed = all(row["status"] != "fail" for row in rows)
     if as_json:
-        click.echo(json.dumps({"ok": sound, "checks": rows}, indent=2))
+        click.echo(json.dumps({"ok": passed, "checks": rows}, indent=2))
     else:
         _show(sections)
-    raise SystemExit(0 if sound else 1)
+    raise SystemExit(0 if passed else 1)

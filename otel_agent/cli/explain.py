@@ -16,7 +16,7 @@ from otel_agent.cli.options import (
 )
 from otel_agent.cli.reading import reading, store_words
 from otel_agent.cli.views import explain_text as text
-from otel_agent.cli.views.excerpts import MAX_STEPS_SHOWN, excerpts, telling_steps
+from otel_agent.cli.views.excerpts import MAX_STEPS_SHOWN, excerpts, relevant_steps
 from otel_agent.cli.views.exports import (
     flat,
     print_csv,
@@ -28,13 +28,13 @@ from otel_agent.cli.views.summary import SHORT_ID
 from otel_agent.cli.views.terminal import Terminal
 from otel_agent.records.spend import Spend
 from otel_agent.reports.figures import iso_time
-from otel_agent.reports.run_tree import Line, RunView, load_view
+from otel_agent.reports.run_tree import RunTree, TreeLine, load_run_tree
 from otel_agent.settings.definitions import Settings
 from otel_agent.store.evidence import Evidence, read_evidence
 from otel_agent.store.search import find_run
 
 BRIEF_LINES = 6
-USUAL_LINES = 30
+DEFAULT_LINES = 30
 _NO_CONTENT = "To keep that of every run, set OTEL_AGENT_STORE_CONTENT=all."
 
 
@@ -63,54 +63,56 @@ def command(
         raise click.UsageError("--step prints text; give it without --html, --json and --csv")
     settings = checked_settings()
     with reading(chosen_store(store, settings)) as db:
-        view = load_view(db, find_run(db, run), settings)
-        evidence = read_evidence(db, view.record.identity.id)
+        tree = load_run_tree(db, find_run(db, run), settings)
+        evidence = read_evidence(db, tree.record.identity.id)
     if html:
         from otel_agent.cli.views.explain_page import run_page
 
-        write_page(html, run_page(view, evidence))
+        write_page(html, run_page(tree, evidence))
     if as_json:
-        print_json(_exported(view))
+        print_json(_exported(tree))
     elif as_csv:
-        blank = Line(0, None, "", "", 0, 0, Spend(""))
-        print_csv(map(_exported_line, view.lines), list(_exported_line(blank)))
+        blank = TreeLine(0, None, "", "", 0, 0, Spend(""))
+        print_csv(map(_exported_line, tree.lines), list(_exported_line(blank)))
     elif step is not None:
-        _print_step(view, evidence, step)
+        _print_step(tree, evidence, step)
     elif not html:
-        _print_whole(view, evidence, None if every_step else USUAL_LINES, store_words(store))
+        _print_whole(tree, evidence, None if every_step else DEFAULT_LINES, store_words(store))
 
 
 def print_explanation(store: Path, run_id: str, *, brief: bool = False) -> None:
     """`brief` leaves out the evidence and the environment, and folds a long run more."""
     with reading(store) as db:
-        view = load_view(db, find_run(db, run_id), Settings())
-        evidence = None if brief else read_evidence(db, view.record.identity.id)
+        tree = load_run_tree(db, find_run(db, run_id), Settings())
+        evidence = None if brief else read_evidence(db, tree.record.identity.id)
     if brief:
-        _print_outline(Terminal(), view, BRIEF_LINES, brief=True)
+        _print_outline(Terminal(), tree, BRIEF_LINES, brief=True)
     else:
-        _print_whole(view, evidence, USUAL_LINES, store_words(str(store)))
+        _print_whole(tree, evidence, DEFAULT_LINES, store_words(str(store)))
 
 
-def _print_outline(terminal: Terminal, view: RunView, most: int | None, *, brief: bool) -> bool:
-    text.print_verdict(terminal, view)
-    text.print_chain(terminal, view)
-    text.print_findings(terminal, view, brief=brief)
-    text.print_children(terminal, view)
-    return text.print_steps(terminal, view, most)
+def _print_outline(terminal: Terminal, tree: RunTree, max_rows: int | None, *, brief: bool) -> bool:
+    text.print_verdict(terminal, tree)
+    text.print_chain(terminal, tree)
+    text.print_findings(terminal, tree, brief=brief)
+    text.print_children(terminal, tree)
+    return text.print_steps(terminal, tree, max_rows)
 
 
-def _print_whole(view: RunView, evidence: Evidence | None, most: int | None, store: str) -> None:
+def _print_whole(
+    tree: RunTree, evidence: Evidence | None, max_rows: int | None, store: str
+) -> None:
     terminal = Terminal()
-    folded = _print_outline(terminal, view, most, brief=False)
-    seqs = telling_steps(view)[:MAX_STEPS_SHOWN]
-    if evidence is not None and (found := excerpts(view, evidence, seqs, whole=False)):
+    folded = _print_outline(terminal, tree, max_rows, brief=False)
+    seqs = relevant_steps(tree)[:MAX_STEPS_SHOWN]
+    if evidence is not None and (found := excerpts(tree, evidence, seqs, whole=False)):
         terminal.heading("Evidence")
         text.print_excerpts(terminal, found, whole=False)
-    elif evidence is None and view.explanation.chain:
+    elif evidence is None and tree.explanation.chain:
         terminal.heading("Evidence")
         terminal.say(f"No content was stored for this run. {_NO_CONTENT}", indent=2)
-    text.print_environment(terminal, view)
-    this = f"{view.record.identity.id[:SHORT_ID]}{store}"
+    text.print_environment(terminal, tree)
+    this = f"{tree.record.identity.id[:SHORT_ID]}{store}"
     hints = [f"Every step:      otel-agent explain {this} --all"] * folded
     if evidence is not None:
         hints.append(f"A step's text:   otel-agent explain {this} --step N")
@@ -121,28 +123,28 @@ def _print_whole(view: RunView, evidence: Evidence | None, most: int | None, sto
         terminal.hint(hint)
 
 
-def _print_step(view: RunView, evidence: Evidence | None, seq: int) -> None:
-    if all(step.seq != seq for step in view.record.steps):
+def _print_step(tree: RunTree, evidence: Evidence | None, seq: int) -> None:
+    if all(step.seq != seq for step in tree.record.steps):
         raise click.ClickException(f"this run has no step {seq}; --all lists its steps under #")
-    if evidence is None or not (found := excerpts(view, evidence, [seq], whole=True)):
+    if evidence is None or not (found := excerpts(tree, evidence, [seq], whole=True)):
         raise click.ClickException(f"no content was stored for this step. {_NO_CONTENT}")
     text.print_excerpts(Terminal(), found, whole=True)
 
 
-def _exported(view: RunView) -> dict[str, Any]:
-    """Sizes, names and digests; no content."""
+def _exported(tree: RunTree) -> dict[str, Any]:
+    """The run for `--json`. It holds sizes, names and digests, but no content."""
     return {
-        **asdict(view.record),
-        "still_open": view.still_open,
-        "replay": view.replay,
-        "verdict": view.explanation.lines,
-        "chain": view.explanation.chain,
-        "with_children": spend_fields(view.spend),
-        "children": [_exported(child) for child in view.children],
+        **asdict(tree.record),
+        "still_open": tree.still_open,
+        "replay": tree.replay,
+        "verdict": tree.explanation.lines,
+        "chain": tree.explanation.chain,
+        "with_children": spend_fields(tree.spend),
+        "children": [_exported(child) for child in tree.children],
     }
 
 
-def _exported_line(line: Line) -> dict[str, Any]:
+def _exported_line(line: TreeLine) -> dict[str, Any]:
     values = flat(line)
     del values["start_ns"], values["end_ns"]
     return {"start": iso_time(line.start_ns), "seconds": line.seconds, **values}

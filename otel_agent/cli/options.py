@@ -30,7 +30,7 @@ store_option = click.option(
 
 
 def checked_settings(environ: Mapping[str, str] = os.environ) -> Settings:
-    """Exits non-zero on a mistake, where an instrumented program would run on."""
+    """Load the settings. A command exits on a mistake, though an instrumented program does not."""
     settings, mistakes = load_settings(environ)
     if mistakes:
         raise click.ClickException("\n".join(map(str, mistakes)))
@@ -41,10 +41,10 @@ def chosen_store(option: str | None, settings: Settings) -> Path:
     return store_path(option or settings.store)
 
 
-def _moment(ctx: click.Context, param: click.Parameter, typed: str | None) -> int | None:
-    if typed is None:
+def _parse_time(ctx: click.Context, param: click.Parameter, given: str | None) -> int | None:
+    if given is None:
         return None
-    word = typed.strip().lower()
+    word = given.strip().lower()
     if ago := _AGO.fullmatch(word):
         return max(time_ns() - int(float(ago[1]) * _UNITS[ago[2][0]] * 1e9), 0)
     try:
@@ -52,12 +52,12 @@ def _moment(ctx: click.Context, param: click.Parameter, typed: str | None) -> in
         seconds = datetime.fromisoformat(day).timestamp()
     except (ValueError, OverflowError, OSError):
         raise click.BadParameter(
-            f"{typed!r} is not a time; write 30m, 24h, 7d, today, 2026-03-01 or '2026-03-01 14:00'"
+            f"{given!r} is not a time; write 30m, 24h, 7d, today, 2026-03-01 or '2026-03-01 14:00'"
         ) from None
     return min(max(round(seconds * 1e6) * 1_000, 0), 2**63 - 1)
 
 
-def stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -66,16 +66,18 @@ def stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-# Each is named for its field of `Selection`.
-filter_options = stacked(
+# Each option has the name of its field in `Selection`.
+filter_options = option_group(
     click.option(
         "--since",
         "since_ns",
         metavar="TIME",
-        callback=_moment,
+        callback=_parse_time,
         help="Runs begun since then: 30m, 24h, 7d, today, or a local date and time.",
     ),
-    click.option("--until", "until_ns", metavar="TIME", callback=_moment, help="And before then."),
+    click.option(
+        "--until", "until_ns", metavar="TIME", callback=_parse_time, help="And before then."
+    ),
     click.option("--agent", metavar="NAME", help="Only this agent's runs."),
     click.option("--task", "task_id", metavar="ID", help="Only this task's."),
     click.option("--session", metavar="ID", help="Only this session's."),
@@ -90,7 +92,7 @@ html_option = click.option(
 )
 
 
-export_options = stacked(
+export_options = option_group(
     click.option("--json", "as_json", is_flag=True, help="Print the data as JSON."),
     click.option("--csv", "as_csv", is_flag=True, help="Print the data as CSV."),
 )

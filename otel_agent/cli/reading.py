@@ -14,7 +14,7 @@ from otel_agent.store.search import has_runs
 
 @contextmanager
 def reading(store: Path) -> Iterator[sqlite3.Connection]:
-    """One snapshot of a store that holds runs. Any trouble with it becomes a plain message."""
+    """Yield a snapshot of the store, or exit with a plain message if it is empty or unreadable."""
     try:
         if store.exists():
             with snapshot(store) as db:
@@ -32,5 +32,5 @@ def reading(store: Path) -> Iterator[sqlite3.Connection]:
 
 
 def store_words(option: str | None) -> str:
-    """For a hint, so that the command which it offers reads the same store."""
+    """The `--store` option to add to a suggested command, so that it reads the same store."""
     return f" --store {shlex.quote(option)}" if option else ""

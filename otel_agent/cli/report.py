@@ -15,7 +15,7 @@ from otel_agent.cli.options import (
     filter_options,
     html_option,
     one_format,
-    stacked,
+    option_group,
     store_option,
 )
 from otel_agent.cli.reading import reading
@@ -32,30 +32,30 @@ from otel_agent.cli.views.report_sections import (
 from otel_agent.cli.views.terminal import Terminal, progress
 from otel_agent.reports.errors import ReportError
 from otel_agent.reports.figures import iso_time
-from otel_agent.reports.report import COST_LIMITS, Report, ReportOptions, gather
-from otel_agent.reports.why import Why, find_why
+from otel_agent.reports.report import COST_LIMITS, Report, ReportOptions, build_report
+from otel_agent.reports.why import FailureAnalysis, find_why
 from otel_agent.settings.definitions import SETTINGS, variable
 from otel_agent.settings.limits import BREAKERS, BUDGETS, limits_of
 from otel_agent.store.features import features
 from otel_agent.store.search import Selection, count_runs
 from otel_agent.store.sums import currencies
 
-USUAL_ROWS = 8
+DEFAULT_ROWS = 8
 
 
-def _limit(ctx: click.Context, param: click.Parameter, typed: str | None) -> Any:
+def _parse_limit(ctx: click.Context, param: click.Parameter, given: str | None) -> Any:
     try:
-        return None if typed is None else SETTINGS[str(param.name)]["parse"](typed)
+        return None if given is None else SETTINGS[str(param.name)]["parse"](given)
     except ValueError as error:
-        raise click.BadParameter(f"{typed!r}: {error}") from None
+        raise click.BadParameter(f"{given!r}: {error}") from None
 
 
-_guard_options = stacked(
+_guard_options = option_group(
     *(
         click.option(
             f"--{name.replace('_', '-')}",
             metavar="N",
-            callback=_limit,
+            callback=_parse_limit,
             help=f"Rehearse {variable(name)}.",
         )
         for name in BUDGETS + BREAKERS
@@ -74,7 +74,7 @@ _guard_options = stacked(
     "--top",
     type=click.IntRange(0),
     metavar="N",
-    help=f"Rows in a table; 0 is all. By default {USUAL_ROWS}, and all for --json and --csv.",
+    help=f"Rows in a table; 0 is all. By default {DEFAULT_ROWS}, and all for --json and --csv.",
 )
 @html_option
 @export_options
@@ -98,51 +98,55 @@ def command(
     settings = checked_settings()
     flags = {name: filters.pop(name) for name in BUDGETS + BREAKERS}
     limits = limits_of(settings) | {name: at for name, at in flags.items() if at is not None}
-    most = (0 if as_json or as_csv else USUAL_ROWS) if top is None else top
-    request = ReportOptions(Selection(**filters), settings, most, compare, cheaper_model, limits)
+    max_rows = (0 if as_json or as_csv else DEFAULT_ROWS) if top is None else top
+    options = ReportOptions(
+        Selection(**filters), settings, max_rows, compare, cheaper_model, limits
+    )
     with reading(chosen_store(store, settings)) as db, progress("Reading runs") as update:
         try:
-            reports = [gather(db, each, update) for each in _by_currency(db, request)]
-            reasons = find_why(*features(db, request.selection), update) if why else None
+            reports = [build_report(db, each, update) for each in _by_currency(db, options)]
+            analysis = find_why(*features(db, options.selection), update) if why else None
         except ReportError as error:
             raise click.ClickException(str(error)) from error
     if html:
         from otel_agent.cli.views.report_page import report_page
 
-        write_page(html, report_page(reports, reasons, most))
+        write_page(html, report_page(reports, analysis, max_rows))
     if as_json:
-        print_json({"reports": [_exported(report) for report in reports], "why": reasons})
+        print_json({"reports": [_exported(report) for report in reports], "why": analysis})
     elif as_csv:
-        rows = list(_csv_rows(reports, reasons))
+        rows = list(_csv_rows(reports, analysis))
         print_csv(rows, list(dict.fromkeys(name for row in rows for name in row)))
     elif not html:
-        _print(reports, reasons, most)
+        _print(reports, analysis, max_rows)
 
 
-def _by_currency(db: sqlite3.Connection, request: ReportOptions) -> Iterator[ReportOptions]:
-    selection, own = request.selection, request.settings.currency
+def _by_currency(db: sqlite3.Connection, options: ReportOptions) -> Iterator[ReportOptions]:
+    selection, own = options.selection, options.settings.currency
     if not (found := currencies(db, selection)):
         raise click.ClickException("no stored run matches; loosen the filters, or leave them out")
-    for name in request.versions or ():
+    for name in options.versions or ():
         if not count_runs(db, replace(selection, config_version=name), children=True):
             raise click.ClickException(
                 f"no run here has the config version {name!r}; `otel-agent report` lists them, "
                 "and OTEL_AGENT_CONFIG_VERSION sets one"
             )
-    # Whoever has set no currency, and has runs in only one, means that one.
-    of_limits = found[0] if len(found) == 1 and own == "USD" else own
+    # If no currency is set and all the runs share one, the limits are in that currency.
+    limits_currency = found[0] if len(found) == 1 and own == "USD" else own
     for currency in found:
         limits = {
             name: limit
-            for name, limit in request.limits.items()
-            if currency == of_limits or name not in COST_LIMITS
+            for name, limit in options.limits.items()
+            if currency == limits_currency or name not in COST_LIMITS
         }
-        if limits != request.limits:
-            click.echo(f"Cost limits are in {of_limits}: not rehearsed on {currency}.", err=True)
-        yield replace(request, selection=replace(selection, currency=currency), limits=limits)
+        if limits != options.limits:
+            click.echo(
+                f"Cost limits are in {limits_currency}: not rehearsed on {currency}.", err=True
+            )
+        yield replace(options, selection=replace(selection, currency=currency), limits=limits)
 
 
-def _print(reports: list[Report], why: Why | None, most: int) -> None:
+def _print(reports: list[Report], why: FailureAnalysis | None, max_rows: int) -> None:
     terminal = Terminal()
     for report in reports:
         if report is not reports[0]:
@@ -151,14 +155,14 @@ def _print(reports: list[Report], why: Why | None, most: int) -> None:
         terminal.say(period(report) + currency, "bold")
         for line in overview(report):
             terminal.say(line)
-        shown = sections(report, most)
+        shown = sections(report, max_rows)
         for section in shown:
             _print_section(terminal, section)
         if legend := marks(shown):
             terminal.console.print()
         for line in legend:
             terminal.say(line, "dim")
-    if why is not None:  # last, where the eye lands
+    if why is not None:  # It comes last, so that it is still on the screen.
         _print_section(terminal, why_section(why))
 
 
@@ -183,7 +187,7 @@ def _exported(report: Report) -> dict[str, Any]:
     return values
 
 
-def _csv_rows(reports: list[Report], why: Why | None) -> Iterator[dict[str, Any]]:
+def _csv_rows(reports: list[Report], why: FailureAnalysis | None) -> Iterator[dict[str, Any]]:
     """Every table, one after another, told apart by the first column."""
     for report in reports:
         sides = [report.comparison.before, report.comparison.after] if report.comparison else []

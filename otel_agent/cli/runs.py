@@ -28,10 +28,10 @@ from otel_agent.diagnosis.wording import count
 from otel_agent.records.names import FindingKind, Outcome
 from otel_agent.records.spend import Spend
 from otel_agent.reports import figures
-from otel_agent.store.search import Listed, Order, Selection, count_runs, list_runs
+from otel_agent.store.search import ListedRun, Order, Selection, count_runs, list_runs
 
-_WIDE = 100
-_QUICK = 5_000
+_WIDTH_FOR_ALL_COLUMNS = 100
+_ROWS_WITHOUT_PROGRESS = 5_000
 _TIMES = {"start_ns": "start", "end_ns": "end"}
 
 
@@ -61,9 +61,9 @@ def command(
     """List stored runs, the latest first."""
     one_format(as_json, as_csv)
     selection = Selection(**filters)
-    # Whoever asks for these wants them wherever they are.
+    # These filters often match only a sub-agent, so they imply --children.
     children = children or bool(selection.agent or selection.finding or selection.model)
-    waiting = nullcontext() if 0 < limit <= _QUICK else progress("Reading runs")
+    waiting = nullcontext() if 0 < limit <= _ROWS_WITHOUT_PROGRESS else progress("Reading runs")
     with reading(chosen_store(store, checked_settings())) as db, waiting:
         runs = list_runs(db, selection, sort, limit, children=children)
         total = count_runs(db, selection, children=children) if len(runs) == limit else len(runs)
@@ -73,27 +73,27 @@ def command(
     if as_json:
         print_json([_exported(run) for run in runs])
     else:
-        names = [_TIMES.get(field.name, field.name) for field in fields(Listed)]
+        names = [_TIMES.get(field.name, field.name) for field in fields(ListedRun)]
         print_csv(map(_exported, runs), [*names[:-1], *spend_fields(Spend(""))])
     if total > len(runs):
         click.echo(f"{len(runs):,} of {total:,} runs; --limit 0 gives all.", err=True)
 
 
-def _exported(run: Listed) -> dict[str, Any]:
+def _exported(run: ListedRun) -> dict[str, Any]:
     return {
         _TIMES.get(name, name): figures.iso_time(value) if name in _TIMES else value
         for name, value in flat(run).items()
     }
 
 
-def _print_list(runs: list[Listed], total: int, store: str) -> None:
+def _print_list(runs: list[ListedRun], total: int, store: str) -> None:
     terminal = Terminal()
     if not runs:
         terminal.say("No stored run matches. Loosen the filters, or leave them out.")
         return
     head = ["run", "began", "agent", "outcome", "time", "calls", "tokens", "cost", "cause"]
     align = "lltlrrrrl"
-    shown = [0, 1, 2, 3, 7, 8] if terminal.width < _WIDE else range(len(head))
+    shown = [0, 1, 2, 3, 7, 8] if terminal.width < _WIDTH_FOR_ALL_COLUMNS else range(len(head))
     rows = [_row(run) for run in runs]
     terminal.columns(
         [head[index] for index in shown],
@@ -102,7 +102,7 @@ def _print_list(runs: list[Listed], total: int, store: str) -> None:
         indent=0,
     )
     terminal.console.print()
-    for line in figures.legend(figures.marked(run.spend) for run in runs):
+    for line in figures.legend(figures.marked_cost(run.spend) for run in runs):
         terminal.say(line, "dim")
     if any(run.parent_id for run in runs):
         terminal.say("> a sub-agent's run, whose figures are also in its parent's", "dim")
@@ -110,7 +110,7 @@ def _print_list(runs: list[Listed], total: int, store: str) -> None:
     terminal.hint(f"{listed}. For one of them: otel-agent explain{store} RUN")
 
 
-def _row(run: Listed) -> list[str | Text]:
+def _row(run: ListedRun) -> list[str | Text]:
     outcome = "open" if run.still_open else run.outcome
     known = [n for n in (run.input_tokens, run.output_tokens) if n is not None]
     return [
@@ -121,6 +121,6 @@ def _row(run: Listed) -> list[str | Text]:
         figures.duration((run.end_ns - run.start_ns) / 1e9),
         f"{run.rounds:,}",
         figures.tokens(sum(known) if known else None, estimated=bool(run.spend.estimated)),
-        figures.marked(run.spend),
+        figures.marked_cost(run.spend),
         run.root_cause or next(iter(run.findings), ""),
     ]

@@ -32,18 +32,18 @@ class _Handler(BaseHTTPRequestHandler):
         tokens, request = len(raw) // 4, json.loads(raw)
         answered = sum(message["role"] == "tool" for message in request["messages"])
         self.server.requests_by_example[example] += 1
-        move = EXAMPLES[example].script(answered, self.server.requests_by_example[example])
+        response = EXAMPLES[example].script(answered, self.server.requests_by_example[example])
         if tokens > CONTEXT_WINDOW:
-            move = Refusal(
+            response = Refusal(
                 400,
                 f"This model's maximum context length is {CONTEXT_WINDOW} tokens, "
                 f"but the request has {tokens}.",
             )
-        time.sleep(move.seconds if isinstance(move, Stall) else REPLY_SECONDS)
-        if isinstance(move, Refusal):
-            self._send(move.status, {"error": {"message": move.message, "type": "error"}})
-        elif not isinstance(move, Stall):
-            self._send(200, _completion(request["model"], move, tokens))
+        time.sleep(response.seconds if isinstance(response, Stall) else REPLY_SECONDS)
+        if isinstance(response, Refusal):
+            self._send(response.status, {"error": {"message": response.message, "type": "error"}})
+        elif not isinstance(response, Stall):
+            self._send(200, _completion(request["model"], response, tokens))
 
     def _send(self, status: int, body: dict[str, Any]) -> None:
         data = json.dumps(body).encode()
@@ -56,14 +56,14 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(data)
 
 
-def _completion(model: str, move: str | Call, sent: int) -> dict[str, Any]:
-    message: dict[str, Any] = {"role": "assistant", "content": move}
-    if isinstance(move, Call):
-        function = {"name": move.tool, "arguments": json.dumps(move.arguments)}
+def _completion(model: str, response: str | Call, input_tokens: int) -> dict[str, Any]:
+    message: dict[str, Any] = {"role": "assistant", "content": response}
+    if isinstance(response, Call):
+        function = {"name": response.tool, "arguments": json.dumps(response.arguments)}
         call = {"id": f"call_{secrets.token_hex(8)}", "type": "function", "function": function}
         message = {"role": "assistant", "content": None, "tool_calls": [call]}
-    finish = "tool_calls" if isinstance(move, Call) else "stop"
-    written = len(json.dumps(message)) // 4
+    finish = "tool_calls" if isinstance(response, Call) else "stop"
+    output_tokens = len(json.dumps(message)) // 4
     return {
         "id": f"chatcmpl-{secrets.token_hex(8)}",
         "object": "chat.completion",
@@ -71,16 +71,16 @@ def _completion(model: str, move: str | Call, sent: int) -> dict[str, Any]:
         "model": model,
         "choices": [{"index": 0, "message": message, "finish_reason": finish}],
         "usage": {
-            "prompt_tokens": sent,
-            "completion_tokens": written,
-            "total_tokens": sent + written,
+            "prompt_tokens": input_tokens,
+            "completion_tokens": output_tokens,
+            "total_tokens": input_tokens + output_tokens,
         },
     }
 
 
 @contextmanager
 def serving() -> Iterator[str]:
-    """Yields its URL. An example's base URL is that, then `/` and the example's name."""
+    """Run the server and yield its URL. Each example is served at URL/NAME."""
     with _Server(("127.0.0.1", 0), _Handler) as server:
         server.requests_by_example = Counter()
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()

@@ -19,44 +19,44 @@ class Stall(NamedTuple):
     seconds: float
 
 
-Move = str | Call | Refusal | Stall
+Response = str | Call | Refusal | Stall
 
 
 class Example(NamedTuple):
     about: str
-    # From the tool results in the request, and the request's number from 1, to the next move.
-    script: Callable[[int, int], Move]
+    # It takes the number of tool results in the request, and the request's number from 1.
+    script: Callable[[int, int], Response]
 
 
-def _strict_validator(_: int, request: int) -> Move:
+def _strict_validator(_: int, request: int) -> Response:
     answer = json.dumps({"vendor": "Harbour Freight Co", "total": 1284.5, "currency": "EUR"})
     tries = (f"```json\n{answer}\n```", f"Here is the invoice as JSON: {answer}", answer)
     return tries[(request - 1) % 3]
 
 
-def _hidden_retries(_: int, request: int) -> Move:
-    moves = (Refusal(429, "Rate limit reached."), Stall(3.0), "Billing: a double charge.")
-    return moves[min(request, 3) - 1]
+def _hidden_retries(_: int, request: int) -> Response:
+    responses = (Refusal(429, "Rate limit reached."), Stall(3.0), "Billing: a double charge.")
+    return responses[min(request, 3) - 1]
 
 
-def _context_overflow(results: int, _: int) -> Move:
+def _context_overflow(results: int, _: int) -> Response:
     return "Two orders were late." if results else Call("query_orders", {"status": "late"})
 
 
-def _tool_failure_loop(results: int, _: int) -> Move:
+def _tool_failure_loop(results: int, _: int) -> Response:
     if results == 9:
         return "I could not update the sheet: the tool failed each time."
     requests = json.dumps([{"cell": f"B{results + 2}", "value": 42}])
     return Call("update_sheet", {"requests": requests})
 
 
-def _context_snowball(results: int, _: int) -> Move:
+def _context_snowball(results: int, _: int) -> Response:
     return Call("read_page", {"page": results + 1}) if results < 19 else "The report says: wait."
 
 
-def _healthy(results: int, _: int) -> Move:
-    moves = (Call("find_order", {"order": 1042}), Call("track_parcel", {"parcel": "P-77"}))
-    return moves[results] if results < 2 else "Order 1042 arrives on Tuesday."
+def _healthy(results: int, _: int) -> Response:
+    responses = (Call("find_order", {"order": 1042}), Call("track_parcel", {"parcel": "P-77"}))
+    return responses[results] if results < 2 else "Order 1042 arrives on Tuesday."
 
 
 EXAMPLES = {

@@ -11,7 +11,7 @@ from otel_agent.records.text import NOT_JSON, from_json, short_name
 from otel_agent.records.wire import Json, ToolCall
 
 MAX_CHECKED_CHARS = 1_000_000
-# The fault lies in the tool's definition, whatever the model sends.
+# Kinds of problem in which the schema and the function disagree, whatever the model sends.
 DISAGREEMENTS = ("schema_lacks", "schema_optional", "schema_type", "function_lacks")
 _NUMBERS = {"integer", "number"}
 
@@ -33,77 +33,95 @@ def argument_problem(
     value = from_json(text) if text else {}
     if value is NOT_JSON:
         return Problem("cut_off" if text[0] == "{" and text[-1] != "}" else "not_json")
-    if value is None:  # how some models call a tool that takes nothing
+    if value is None:  # Some models send null to a tool that has no parameters.
         value = {}
     problem = schema_problem(value, schema)
     signature = None if function is None else signature_of(function)
     if problem or signature is None or not isinstance(value, dict):
         return problem
-    if passed is not None and passed != arguments and not _reached(value, from_json(passed)):
+    if (
+        passed is not None
+        and passed != arguments
+        and not _passed_unchanged(value, from_json(passed))
+    ):
         return None
     properties = schema.get("properties") if schema else None
     declared = properties if isinstance(properties, dict) else {}
-    if isinstance(error, TypeError) and (refused := _refusal(error, value, signature, declared)):
+    if isinstance(error, TypeError) and (
+        refused := _signature_mismatch(error, value, signature, declared)
+    ):
         return replace(refused, fatal=True)
     return _disagreement(value, signature, schema, declared) if schema and declared else None
 
 
-def _reached(value: dict[str, Any], passed: object) -> bool:
-    """A program that renames or converts arguments has a right to a different signature."""
+def _passed_unchanged(value: dict[str, Any], passed: object) -> bool:
+    """If the program renames or converts the arguments, the signature need not match the schema."""
     return isinstance(passed, dict) and all(
         name in passed and passed[name] == item for name, item in value.items()
     )
 
 
-def _refusal(
+def _signature_mismatch(
     error: TypeError, value: dict[str, Any], signature: Signature, declared: dict[str, Any]
 ) -> Problem | None:
-    """Why Python would not make the call."""
+    """The mismatch that Python's TypeError names, if it is about the arguments."""
     message = error.args[0] if error.args and isinstance(error.args[0], str) else ""
     if "unexpected keyword argument" in message:
         for name in value:
             if name not in signature.types and f"'{name}'" in message:
                 known = name in declared
-                return _about("function_lacks", name) if known else Problem("unknown_field")
+                return _field_problem("function_lacks", name) if known else Problem("unknown_field")
     elif "() missing " in message:
         for name in signature.required:
             if name not in value and f"'{name}'" in message:
-                return _about("schema_optional" if name in declared else "schema_lacks", name)
+                return _field_problem(
+                    "schema_optional" if name in declared else "schema_lacks", name
+                )
     return None
 
 
 def _disagreement(
     value: dict[str, Any], signature: Signature, schema: Json, declared: dict[str, Any]
 ) -> Problem | None:
-    """A fault in the schema that this call did not run into, and a later one may."""
+    """A mismatch between schema and function that this call survived, but a later one may not."""
     types = signature.types
-    supplied = any(name not in value for name in signature.required)  # such as a context
-    if (supplied and not value) or not (signature.takes_others or value.keys() <= types.keys()):
-        return None  # something stands between the model and the function
+    # The program may supply some arguments itself, such as a context object.
+    injected = any(name not in value for name in signature.required)
+    if (injected and not value) or not (signature.takes_others or value.keys() <= types.keys()):
+        return None  # The program adapts the arguments before it calls the function.
     required = schema.get("required")
     for name, field in declared.items():
         if name not in types:
             if not signature.takes_others:
-                return _about("function_lacks", name)
+                return _field_problem("function_lacks", name)
             continue
         optional = isinstance(required, list) and name not in required
         if optional and name in value and name in signature.required:
-            return _about("schema_optional", name)
-        takes = types[name]
-        if name in value and takes and isinstance(field, dict) and field.get("type") != takes:
-            offers = declared_types(field)
-            if offers and takes not in offers and not {takes, *offers} <= _NUMBERS | {"null"}:
-                words = TYPE_WORDS[takes], type_of(value[name])
+            return _field_problem("schema_optional", name)
+        taken_type = types[name]
+        if (
+            name in value
+            and taken_type
+            and isinstance(field, dict)
+            and field.get("type") != taken_type
+        ):
+            offered_types = declared_types(field)
+            if (
+                offered_types
+                and taken_type not in offered_types
+                and not {taken_type, *offered_types} <= _NUMBERS | {"null"}
+            ):
+                words = TYPE_WORDS[taken_type], type_of(value[name])
                 return Problem("schema_type", short_name(name), *words)
     return None
 
 
-def _about(kind: str, name: str) -> Problem:
+def _field_problem(kind: str, name: str) -> Problem:
     return Problem(kind, short_name(name))
 
 
 def bad_calls(calls: Iterable[ToolCall], schemas: Mapping[str, Json | None]) -> tuple[BadCall, ...]:
-    """Those of a reply's tool calls that a program could have crashed on."""
+    """The tool calls of a reply that could have crashed the program."""
     found = []
     for call in calls if schemas else ():
         if call.name not in schemas:
@@ -116,5 +134,6 @@ def bad_calls(calls: Iterable[ToolCall], schemas: Mapping[str, Json | None]) -> 
 
 
 def has_idempotency_key(arguments: str) -> bool:
+    # The first letter is left off to match both idempotency_key and IdempotencyKey.
     value = from_json(arguments) if "dempoten" in arguments else None
     return isinstance(value, dict) and any("dempoten" in key and value[key] for key in value)

@@ -21,20 +21,24 @@ from otel_agent.settings.limits import BUDGETS
 
 _BAD_CALLS: tuple[FindingKind, ...] = ("unknown_tool", "bad_tool_arguments")
 _LOOPS: tuple[FindingKind, ...] = ("tool_failure_loop", "empty_result", "repeated_tool_call")
-_BULK: tuple[FindingKind, ...] = (
+_LARGE_INPUTS: tuple[FindingKind, ...] = (
     "oversized_tool_result",
     "context_snowball",
     "heavy_system_prompt",
 )
 # What each kind of finding can be a symptom of.
-_BEHIND: dict[FindingKind, tuple[FindingKind, ...]] = {
+_POSSIBLE_CAUSES: dict[FindingKind, tuple[FindingKind, ...]] = {
     "tool_failure_loop": _BAD_CALLS,
     "ignored_tool_error": ("tool_failure_loop", *_BAD_CALLS),
     "context_snowball": _LOOPS,
     "oversized_tool_result": ("repeated_tool_call",),
 }
-# A wrong result matters more than a dear one.
-_GRAVEST_FIRST: tuple[FindingKind, ...] = ("duplicate_write", "ignored_tool_error", "over_budget")
+# A wrong result matters more than an expensive one, so these outrank every other finding.
+_MOST_SEVERE_FIRST: tuple[FindingKind, ...] = (
+    "duplicate_write",
+    "ignored_tool_error",
+    "over_budget",
+)
 _PARSE_ERRORS = ("JSONDecodeError", "ValidationError", "OutputParserException", "UnreadableJSON")
 _LIMIT_ERRORS = ("GraphRecursionError", "MaxTurnsExceeded", "UsageLimitExceeded")
 _GUARD_ERRORS: dict[str, tuple[str, Layer]] = {
@@ -55,24 +59,24 @@ class ChainLink:
 
 
 def failure_chain(record: RunRecord) -> tuple[ChainLink, ...]:
-    """Outermost first, so the last link is the root cause. Empty where nothing went wrong."""
+    """The links from what was raised down to the root cause, or none if nothing went wrong."""
     failure = record.failure
     if record.outcome == "stopped":
-        trip = next(trip for trip in record.trips if trip.enforced)
-        return (*_exceptions(record), *_from_guard(record, trip))
+        reached = next(reached for reached in record.trips if reached.enforced)
+        return (*_exceptions(record), *_from_guard(record, reached))
     if record.outcome == "failed" and failure is not None:
         return (*_exceptions(record), *_from_failure(record, failure))
     if record.findings:
-        return tuple(_from_finding(record, max(record.findings, key=_gravity)))
+        return tuple(_from_finding(record, max(record.findings, key=_severity)))
     failed = next((tool for tool in record.tool_steps if tool.failed), None)
     if record.outcome == "degraded" and failed is not None:
         return tuple(_from_tool(record, failed))
     return ()
 
 
-def _gravity(finding: Finding) -> tuple[int, float, int]:
-    grave = finding.kind in _GRAVEST_FIRST
-    rank = len(_GRAVEST_FIRST) - _GRAVEST_FIRST.index(finding.kind) if grave else 0
+def _severity(finding: Finding) -> tuple[int, float, int]:
+    severe = finding.kind in _MOST_SEVERE_FIRST
+    rank = len(_MOST_SEVERE_FIRST) - _MOST_SEVERE_FIRST.index(finding.kind) if severe else 0
     return rank, finding.tokens or 0, len(finding.steps)
 
 
@@ -94,7 +98,7 @@ def _of_kind(record: RunRecord, kinds: Iterable[FindingKind]) -> Iterator[Findin
     return (finding for kind in kinds for finding in record.findings if finding.kind == kind)
 
 
-def _about(record: RunRecord, seq: int, kinds: Iterable[FindingKind]) -> Finding | None:
+def _finding_at(record: RunRecord, seq: int, kinds: Iterable[FindingKind]) -> Finding | None:
     return next((finding for finding in _of_kind(record, kinds) if seq in finding.steps), None)
 
 
@@ -105,57 +109,64 @@ def _from_finding(record: RunRecord, finding: Finding | None) -> Iterator[ChainL
     yield ChainLink(
         "finding", finding.kind, finding.evidence, finding.layer, seq, (), finding.advice
     )
-    yield from _from_finding(record, _behind(record, finding))
+    yield from _from_finding(record, _cause_of(record, finding))
 
 
-def _behind(record: RunRecord, finding: Finding) -> Finding | None:
+def _cause_of(record: RunRecord, finding: Finding) -> Finding | None:
     if finding.kind == "over_budget":
-        daily = any(trip.setting == "max_daily_cost" and trip.enforced for trip in record.trips)
-        return None if daily else _spender(record)
+        daily = any(
+            reached.setting == "max_daily_cost" and reached.enforced for reached in record.trips
+        )
+        return None if daily else _budget_consumer(record)
     if finding.kind == "silent_retry" and finding.layer == "context":
-        return _about(record, finding.steps[0], _BULK)
+        return _finding_at(record, finding.steps[0], _LARGE_INPUTS)
     tools = [tool for tool in record.tool_steps if not tool.failed or _explains_failure(tool)]
     steps = set(finding.steps) & {tool.seq for tool in tools}
-    for cause in _of_kind(record, _BEHIND.get(finding.kind, ())):
+    for cause in _of_kind(record, _POSSIBLE_CAUSES.get(finding.kind, ())):
         if len(steps.intersection(cause.steps)) * 2 >= len(steps) > 0:
             return cause
     return None
 
 
-def _spender(record: RunRecord) -> Finding | None:
+def _budget_consumer(record: RunRecord) -> Finding | None:
     """The finding that used up a budget: a loop that was still going, or a large consumer."""
-    if (loop := _going_at_the_end(record)) is not None:
+    if (loop := _loop_at_the_end(record)) is not None:
         return loop
-    rounds = any(trip.setting == "max_rounds" for trip in record.trips)
-    kinds = (*_BAD_CALLS, *_LOOPS, "silent_retry", *(() if rounds else (*_BULK, "cache_miss")))
-    most = max(_of_kind(record, kinds), key=lambda finding: finding.tokens or 0, default=None)
+    rounds = any(reached.setting == "max_rounds" for reached in record.trips)
+    kinds = (
+        *_BAD_CALLS,
+        *_LOOPS,
+        "silent_retry",
+        *(() if rounds else (*_LARGE_INPUTS, "cache_miss")),
+    )
+    largest = max(_of_kind(record, kinds), key=lambda finding: finding.tokens or 0, default=None)
     totals = record.totals
     used = (totals.input_tokens or 0) + (totals.output_tokens or 0) + totals.child_tokens
-    return most if most and (most.tokens or 0) * 4 >= used else None
+    return largest if largest and (largest.tokens or 0) * 4 >= used else None
 
 
-def _going_at_the_end(record: RunRecord) -> Finding | None:
-    """A loop that reaches into the last two rounds."""
+def _loop_at_the_end(record: RunRecord) -> Finding | None:
+    """The finding of a loop that was still going in the last two rounds."""
     calls = record.model_steps[-2:]
     since = calls[0].seq if calls else 0
     return next((loop for loop in _of_kind(record, _LOOPS) if loop.steps[-1] > since), None)
 
 
-def _from_guard(record: RunRecord, trip: LimitReached) -> Iterator[ChainLink]:
-    if trip.setting in BUDGETS and (budget := next(_of_kind(record, ("over_budget",)), None)):
-        yield ChainLink("guard", trip.setting, "A guard refused the next model call.", "program")
+def _from_guard(record: RunRecord, reached: LimitReached) -> Iterator[ChainLink]:
+    if reached.setting in BUDGETS and (budget := next(_of_kind(record, ("over_budget",)), None)):
+        yield ChainLink("guard", reached.setting, "A guard refused the next model call.", "program")
         yield from _from_finding(record, budget)
         return
-    text = limit_reached(trip, record.currency)
-    yield ChainLink("guard", trip.setting, text, "program", trip.after_seq)
+    text = limit_reached(reached, record.currency)
+    yield ChainLink("guard", reached.setting, text, "program", reached.after_seq)
     # A guard's limit may be lower than the threshold of the finding that goes with it.
     tools, calls = record.tool_steps, record.model_steps
     broken = [tool for tool in tools if tool.failed]
-    if (loop := _going_at_the_end(record)) is not None:
+    if (loop := _loop_at_the_end(record)) is not None:
         yield from _from_finding(record, loop)
-    elif calls and (retry := _about(record, calls[-1].seq, ("silent_retry",))):
+    elif calls and (retry := _finding_at(record, calls[-1].seq, ("silent_retry",))):
         yield from _from_finding(record, retry)
-    elif broken and (trip.setting == "max_tool_failures" or broken[-1] is tools[-1]):
+    elif broken and (reached.setting == "max_tool_failures" or broken[-1] is tools[-1]):
         yield from _from_tool(record, broken[-1])
     else:
         advice = "Have the tools tell the model that nothing has changed and what to do instead."
@@ -171,15 +182,16 @@ def _from_failure(record: RunRecord, failure: Failure) -> Iterator[ChainLink]:
             yield ChainLink("step", name, "A guard stopped a sub-agent.", layer, advice=advice)
             return
     step = _step_at_fault(record, failure)
-    around = {tool.seq: tool for tool in record.tool_steps if tool.failed}
-    while step is not None and step.parent_seq in around:
-        step = around[step.parent_seq]
+    failed_tools = {tool.seq: tool for tool in record.tool_steps if tool.failed}
+    while step is not None and step.parent_seq in failed_tools:
+        step = failed_tools[step.parent_seq]
     if isinstance(step, ToolStep):
         yield from _from_tool(record, step)
     elif step is not None:
         yield from _from_call(record, step)
-    elif failure.code == "app_error" and (loop := _going_at_the_end(record)):
-        yield from _from_finding(record, loop)  # the program's own limit on rounds
+    elif failure.code == "app_error" and (loop := _loop_at_the_end(record)):
+        # The program probably raised because the loop reached its own limit on rounds.
+        yield from _from_finding(record, loop)
     elif limit := next((each for each in failure.chain if each.type.endswith(_LIMIT_ERRORS)), None):
         text = f"The framework's own limit ended the run ({limit.type}), and no loop shows."
         advice = "Raise that limit if the task needs this many steps; if not, split the task."
@@ -209,28 +221,28 @@ def _step_at_fault(record: RunRecord, failure: Failure) -> ModelStep | ToolStep 
         return call
     types = {raised.type for raised in failure.chain}
     last = max(record.steps, key=lambda step: (step.end_ns, step.seq), default=None)
-    # Calls side by side end in any order, so the one that raised need not be the last.
+    # Concurrent calls end in any order, so the one that raised need not be the last.
     for step in reversed(record.steps):
         if (own := step.failure) is None:
             continue
-        if own.chain and own.type in types and _passed_through(own, failure):
+        if own.chain and own.type in types and _ended_the_run(own, failure):
             return step
         if step is last and (failure.code != "app_error" or not step.cancelled):
             return step
     if call is None or failure.code != "app_error":
         return None
     rejected = call.verdict is not None and not call.verdict.passed
-    if rejected or _about(record, call.seq, _BAD_CALLS):
+    if rejected or _finding_at(record, call.seq, _BAD_CALLS):
         return call
     if call is not last or call.tool_calls or call.verdict is not None:
         return None
     unparsed = any(name.endswith(_PARSE_ERRORS) for name in types)
-    # A program may well have stripped a fence, and have crashed on something else.
+    # Many programs strip a code fence or prose themselves, so those do not explain a crash.
     broken = call.defect is not None and call.defect.kind not in ("code_fence", "prose")
     return call if unparsed or broken or call.repeats else None
 
 
-def _passed_through(own: Failure, escaped: Failure) -> bool:
+def _ended_the_run(own: Failure, escaped: Failure) -> bool:
     """Whether a step's exception is one of those that ended the run, not just of its type."""
     origin = own.chain[0].frames[-1:]
     return any(
@@ -252,14 +264,14 @@ def _from_tool(record: RunRecord, tool: ToolStep) -> Iterator[ChainLink]:
             yield from _from_tool(record, inner)
         else:
             yield from _from_call(record, inner)
-    elif loop := _about(record, tool.seq, ("tool_failure_loop",)):
+    elif loop := _finding_at(record, tool.seq, ("tool_failure_loop",)):
         yield from _from_finding(record, loop)
     elif _explains_failure(tool):
-        yield from _from_finding(record, _about(record, tool.seq, _BAD_CALLS))
+        yield from _from_finding(record, _finding_at(record, tool.seq, _BAD_CALLS))
 
 
 def _explains_failure(tool: ToolStep) -> bool:
-    """Whether the call itself was at fault. A flaw that it did not run into explains nothing."""
+    """Whether the tool failed, unless its only known problem is a harmless schema mismatch."""
     problem = tool.argument_problem
     harmless = problem is not None and problem.kind in DISAGREEMENTS and not problem.fatal
     return tool.failed and not harmless
@@ -267,7 +279,7 @@ def _explains_failure(tool: ToolStep) -> bool:
 
 def _from_call(record: RunRecord, call: ModelStep) -> Iterator[ChainLink]:
     failure = call.failure
-    if finding := _about(record, call.seq, _BAD_CALLS):
+    if finding := _finding_at(record, call.seq, _BAD_CALLS):
         yield from _from_finding(record, finding)
     elif failure is None:
         cause = why_rejected(call)
@@ -292,10 +304,10 @@ def _from_call(record: RunRecord, call: ModelStep) -> Iterator[ChainLink]:
         text = f"At step {call.seq}, {cause.text}{detail}."
         overflow = failure.code == "context_length_exceeded"
         if overflow:
-            text += _what_filled(call)
+            text += _largest_part_sentence(call)
         yield ChainLink("step", failure.code, text, cause.layer, call.seq, (), cause.advice)
         if overflow:
-            yield from _from_finding(record, _filler(record, call))
+            yield from _from_finding(record, _overflow_cause(record, call))
 
 
 def _parts(call: ModelStep) -> dict[str, int]:
@@ -308,16 +320,16 @@ def _parts(call: ModelStep) -> dict[str, int]:
     }
 
 
-def _what_filled(call: ModelStep) -> str:
+def _largest_part_sentence(call: ModelStep) -> str:
     part, tokens = max(_parts(call).items(), key=lambda item: item[1])
     total = max(call.context.total, 1)
     return f" It held about {rough(total)} tokens, {tokens / total:.0%} of them {part}."
 
 
-def _filler(record: RunRecord, call: ModelStep) -> Finding | None:
+def _overflow_cause(record: RunRecord, call: ModelStep) -> Finding | None:
     """The finding about a part that took at least a third of the request."""
     context = call.context
-    for finding in _of_kind(record, (*_BULK, *_LOOPS)):
+    for finding in _of_kind(record, (*_LARGE_INPUTS, *_LOOPS)):
         tokens = context.by_tool.get(finding.tool, 0) if finding.tool else context.system
         in_prompt = not context.by_tool and finding.tool and call.seq in finding.steps
         if tokens * 3 >= context.total or in_prompt:

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from otel_agent.diagnosis.chain import failure_chain
 from otel_agent.diagnosis.findings import budgets, context, loops, retries, tool_calls
-from otel_agent.diagnosis.findings.view import FindingCost, Found, View
+from otel_agent.diagnosis.findings.view import DraftFinding, FindingCost, RunIndex
 from otel_agent.diagnosis.wording import money, rough
 from otel_agent.records.steps import Finding, ModelStep, RootCause, RunRecord
 from otel_agent.settings.definitions import Settings
 
 MAX_FINDINGS_OF_A_KIND = 5
 
-# Causes stand ahead of their symptoms: money that two findings share goes to the earlier.
+# Causes come before their symptoms, because a cost that two findings share goes to the first.
 _DETECTORS = (
     tool_calls.unknown_tool,
     tool_calls.bad_tool_arguments,
@@ -29,9 +29,9 @@ _DETECTORS = (
 
 
 def diagnose(record: RunRecord, settings: Settings) -> RunRecord:
-    if _is_one_sound_call(record, settings):
+    if _is_one_healthy_call(record, settings):
         return record
-    if findings := tuple(_findings(View(record, settings))):
+    if findings := tuple(_findings(RunIndex(record, settings))):
         record = replace(record, findings=findings)
     elif record.outcome == "ok":
         return record
@@ -44,8 +44,8 @@ def diagnose(record: RunRecord, settings: Settings) -> RunRecord:
     return replace(record, root_cause=cause)
 
 
-def _is_one_sound_call(record: RunRecord, settings: Settings) -> bool:
-    """Most runs are."""
+def _is_one_healthy_call(record: RunRecord, settings: Settings) -> bool:
+    """Most runs are a single healthy call, and this lets them skip the detectors."""
     if len(record.steps) != 1 or record.outcome != "ok" or record.near_budget or record.trips:
         return False
     step = record.steps[0]
@@ -56,19 +56,19 @@ def _is_one_sound_call(record: RunRecord, settings: Settings) -> bool:
     )
 
 
-def _findings(run: View) -> Iterator[Finding]:
-    by_kind: dict[str, list[Found]] = {}
+def _findings(run: RunIndex) -> Iterator[Finding]:
+    by_kind: dict[str, list[DraftFinding]] = {}
     for detect in _DETECTORS:
         for found in detect(run):
             by_kind.setdefault(found.kind, []).append(found)
     if not by_kind:
         return
-    left = {step.seq: step.cost.amount or 0.0 for step in run.record.steps if step.cost}
+    unclaimed = {step.seq: step.cost.amount or 0.0 for step in run.record.steps if step.cost}
     for group in by_kind.values():
         group.sort(key=lambda found: -found.spend.tokens if found.spend else 0)
         for found in group[:MAX_FINDINGS_OF_A_KIND]:
             spend = found.spend or FindingCost()
-            cost = _take(spend, left)
+            cost = _claim_cost(spend, unclaimed)
             yield Finding(
                 found.kind,
                 tuple(sorted({step.seq for step in found.steps})),
@@ -82,14 +82,14 @@ def _findings(run: View) -> Iterator[Finding]:
             )
 
 
-def _take(spend: FindingCost, left: dict[int, float]) -> float | None:
-    """The part of `spend` that no other finding has taken."""
+def _claim_cost(spend: FindingCost, unclaimed: dict[int, float]) -> float | None:
+    """Take from `unclaimed` the part of `spend` that no earlier finding has claimed."""
     if spend.unpriced:
         return None
     total = 0.0
     for seq, amount in spend.amounts.items():
-        taken = min(amount, left.get(seq, 0.0))
-        left[seq] = left.get(seq, 0.0) - taken
+        taken = min(amount, unclaimed.get(seq, 0.0))
+        unclaimed[seq] = unclaimed.get(seq, 0.0) - taken
         total += taken
     return total if total > 1e-12 else None
 

@@ -13,10 +13,10 @@ from otel_agent.records.text import short_name
 MAX_CHAIN = 8
 MAX_FRAMES = 12
 
-# A gateway gave up waiting; the model behind it may have gone on.
+# A gateway gave up waiting, but the model behind it may have finished and been billed.
 _GATEWAY_TIMEOUTS = (504, 524)
 
-# Class names, because the libraries that define them may not be installed.
+# We match class names, because the libraries that define them may not be installed.
 _CANCELLED = {"CancelledError", "Cancelled", "KeyboardInterrupt", "GeneratorExit"}
 _NEVER_SENT = {
     "ConnectError",
@@ -45,7 +45,7 @@ _UNPARSED = {"LengthFinishReasonError", "ValidationError", "JSONDecodeError"}
 
 
 def causes(error: BaseException) -> Iterator[BaseException]:
-    """The exception, then what it wrapped. `raise ... from None` hides a cause, but not from us."""
+    """The exception and then each that it wraps, even one that `raise ... from None` hides."""
     current: BaseException | None = error
     for _ in range(MAX_CHAIN):
         if current is None:
@@ -121,7 +121,7 @@ def call_failure(error: BaseException, *, answered: bool = False) -> Failure:
     if isinstance(status, int) and status >= 400:
         return status_failure(status, f"{getattr(error, 'body', '')} {message_of(error)}", error)
 
-    # Only explicit causes: the context may be an earlier try that the program was handling.
+    # Follow only explicit causes, because the context may be the error of an earlier try.
     names = _class_names(error)
     link = error
     for _ in range(MAX_CHAIN):
@@ -152,13 +152,15 @@ def tool_failure(error: BaseException) -> Failure:
 
 
 def _is_same(raised: Raised, failure: Failure) -> bool:
-    # An error told inside a stream is raised by the SDK only after we have read it.
-    told = failure.reached_server and not failure.chain
-    return raised.type == failure.type or bool(told and raised.type.endswith(_STREAM_ERRORS))
+    # We record an error event in a stream before the SDK raises it, so it has no type yet.
+    from_stream_event = failure.reached_server and not failure.chain
+    return raised.type == failure.type or bool(
+        from_stream_event and raised.type.endswith(_STREAM_ERRORS)
+    )
 
 
 def escaped_failure(error: BaseException, last: Failure | None) -> Failure:
-    """An exception that left a run. If it is or wraps the `last` step's, it keeps that code."""
+    """Classify an exception that left a run. One from the `last` step keeps that step's code."""
     chain = _chain(error)
     if is_cancellation(error):
         return Failure("cancelled", type_name(error), chain=chain)

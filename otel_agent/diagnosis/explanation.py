@@ -22,7 +22,7 @@ class Explanation:
 
 
 def explain(record: RunRecord) -> Explanation:
-    """For a record that `diagnose` has seen."""
+    """`record` must have been through `diagnose`."""
     chain = failure_chain(record)
     headline = f"{_ending(record)}.{_waste(record)}"
     if not chain:

@@ -1,8 +1,8 @@
-"""Tell whether an answer owns up to a failure, in English or Chinese."""
+"""Tell whether an answer mentions a failure, in English or Chinese."""
 
 import re
 
-# Broad on purpose: an admission that we miss would be a false finding.
+# This is broad on purpose, because an admission that we miss would become a false finding.
 _ADMISSION = re.compile(
     r"\b(?:no|not|none|nothing|never|cannot|without|but|however|although|though|instead|only"
     r"|null|false|down|later|again|retry|issues?|problems?|sorry|afraid|seems?|appears?|offline"
@@ -15,7 +15,7 @@ _ADMISSION = re.compile(
     r"|[无未没不错败歉请但]|[無沒錯敗請]|超[时時]|[异異]常|[问問][题題]|故障|拒[绝絕]|稍[后後]",
     re.IGNORECASE,
 )
-# How an answer ends whether or not anything failed.
+# Answers end in these phrases whether or not anything failed, so they are ignored.
 _COURTESY = re.compile(
     r"(?:(?:please )?let me know if|if you (?:need|have) any|feel free to)[^.!?\n]{0,120}"
     r"|anything else[^.!?\n]{0,60}\?",

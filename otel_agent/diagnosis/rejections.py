@@ -35,16 +35,16 @@ _LAYERS = {
 
 class Rejection(NamedTuple):
     verdict: Verdict
-    value: str | None = None  # content: the value that was refused
+    value: str | None = None  # the value that was refused, which counts as content
 
 
 def is_refusal(result: object) -> bool:
-    """`False`, or a tuple that begins with it."""
+    """Whether a validator returned `False`, or a tuple that begins with `False`."""
     return (result[0] if type(result) is tuple and result else result) is False
 
 
 def read_rejection(error: BaseException | None, handled: BaseException | None) -> Rejection:
-    """`handled` is an exception that was in hand before the validator began."""
+    """`handled` was already being handled when the validator began, so it is not the cause."""
     problem = value = None
     for link in causes(error) if error is not None else ():
         if link is handled or problem is not None:
@@ -125,11 +125,11 @@ def _declared_names(error: BaseException) -> Iterator[str]:
 
 
 def merged(old: Verdict | None, new: Verdict) -> Verdict:
-    """One reply can pass through several checks. A rejection stands unless it was got round."""
+    """Combine two checks of one reply. A rejection stands unless a later check supersedes it."""
     if old is None:
         return new
     repairs = tuple(dict.fromkeys(old.repairs + new.repairs))
-    # After an exception, the program tries another way to read the reply.
-    got_round = old.layer in ("syntax", "schema") or old.validator == new.validator
-    stands = not old.passed and not (got_round and new.passed)
+    # After a syntax or schema error, a program often tries another way to read the reply.
+    superseded = old.layer in ("syntax", "schema") or old.validator == new.validator
+    stands = not old.passed and not (superseded and new.passed)
     return replace(old if stands else new, repairs=repairs)

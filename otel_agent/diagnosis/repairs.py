@@ -1,7 +1,7 @@
-"""Read the JSON in a model's text, mending only what can mean one thing.
+"""Read the JSON in a model's text, repairing only what has a single possible meaning.
 
 json-repair makes something of any input: it closes cut-off output and invents missing values.
-So it is given only slips that we have named, and never the strings, which it would trim.
+So we give it only the mistakes that we recognise, and never the strings, which it would trim.
 """
 
 import json
@@ -40,9 +40,9 @@ _TOKEN = re.compile(
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|true|false|null")
 _PYTHON = {"True": "true", "False": "false", "None": "null"}
 _IN_SINGLE_QUOTES = re.compile(r'\\.|"', re.DOTALL)
-_STAND_IN = re.compile(r'"v(\d+)"')
-# Over a skeleton in which every scalar is "v": two values with nothing between, or a gap.
-_GUESSWORK = re.compile(r"[v\]}][v\[{]|[:,\[{][:,]|:[\]}]|[\]}]:")
+_PLACEHOLDER = re.compile(r'"v(\d+)"')
+# In a skeleton where every scalar is "v", this finds a missing separator or a missing value.
+_UNREPAIRABLE = re.compile(r"[v\]}][v\[{]|[:,\[{][:,]|:[\]}]|[\]}]:")
 
 
 class UnreadableJSON(json.JSONDecodeError):
@@ -100,7 +100,7 @@ def _read(text: str) -> Parsed:
         before, after = before[: -len(fence[0])], after.removeprefix("```")
     if before.strip() or after.strip():
         wrapping += ("prose",)
-    value, repairs = _mend(text, begin, end)
+    value, repairs = _repair(text, begin, end)
     return Parsed(value, (*wrapping, *repairs))
 
 
@@ -128,8 +128,8 @@ def _spans(text: str, at: int) -> Iterator[tuple[int, int]]:
                 yield opening.start(), at
                 break
         if depth:
-            # A closing fence, or a fault on the way, shows that it did not simply stop short.
-            if text.rstrip().endswith("\n```") or _GUESSWORK.search("".join(shape)):
+            # A closing fence or an earlier syntax error shows that the text was not just cut off.
+            if text.rstrip().endswith("\n```") or _UNREPAIRABLE.search("".join(shape)):
                 raise UnreadableJSON("not_json", text, len(text), " (a bracket or quote is open)")
             raise UnreadableJSON("cut_off", text, len(text))
 
@@ -148,7 +148,7 @@ def _choose(text: str, spans: list[tuple[int, int]]) -> tuple[int, int]:
     return spans[0]
 
 
-def _mend(text: str, begin: int, end: int) -> Parsed:
+def _repair(text: str, begin: int, end: int) -> Parsed:
     try:
         return Parsed(json.loads(text[begin:end]))
     except (ValueError, RecursionError) as error:
@@ -162,7 +162,7 @@ def _mend(text: str, begin: int, end: int) -> Parsed:
         repairs.append("comment")
         tokens = [token for token in tokens if not token["comment"]]
     shape = "".join(token["mark"] or "v" for token in tokens)
-    if _GUESSWORK.search(shape):
+    if _UNREPAIRABLE.search(shape):
         raise refusal
     if ",]" in shape or ",}" in shape:
         repairs.append("trailing_comma")
@@ -180,13 +180,13 @@ def _mend(text: str, begin: int, end: int) -> Parsed:
     from json_repair import repair_json
 
     try:
-        mended = str(repair_json("".join(skeleton)))
+        repaired = str(repair_json("".join(skeleton)))
     except (ValueError, RecursionError):
         raise refusal from None
-    # It may drop a comma and nothing else.
-    if re.sub(r"[\s,]", "", mended) != "".join(skeleton).replace(",", ""):
+    # Accept the repair only if it changed nothing but commas.
+    if re.sub(r"[\s,]", "", repaired) != "".join(skeleton).replace(",", ""):
         raise refusal
-    value = from_json(_STAND_IN.sub(lambda found: scalars[int(found[1])], mended))
+    value = from_json(_PLACEHOLDER.sub(lambda found: scalars[int(found[1])], repaired))
     if value is NOT_JSON:
         raise refusal
     return Parsed(value, tuple(repairs))
@@ -228,7 +228,7 @@ def _unwrap(value: Any, schema: Any, root: Any, repairs: list[str], depth: int) 
         if not all(types) or any("string" in each for each in types):
             return value
         if root is None and from_json(value) is NOT_JSON:
-            return value  # with no schema to say otherwise, it is just a string
+            return value  # Without a schema, this is an ordinary string.
         value, inner_repairs = _read(value)
         repairs += ["json_in_string", *inner_repairs]
     wanted = "array" if isinstance(value, list) else "object"

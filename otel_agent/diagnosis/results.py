@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from otel_agent.records.steps import Failure
 from otel_agent.records.text import from_json
 
-MAX_PARSED_CHARS = 20_000  # errors are short; a longer result is data
+MAX_PARSED_CHARS = 20_000  # Errors are short, so a longer result is data.
 CLIP_MARKER = "[otel_agent: result clipped"
 
 _TRACEBACK = "Traceback (most recent call last):"
@@ -34,8 +34,8 @@ _NOTHING = re.compile(
     r"(?:results?|match(?:es)?|memories|documents|hits)(?: (?:were )?found)?(?: for .{0,200})?\.?)",
     re.IGNORECASE,
 )
-# The keys of an envelope. A record that has others too, such as a job's, is data.
-_ENVELOPE = {
+# The keys of an error response. An object with other keys too, such as a job's record, is data.
+_ERROR_RESPONSE_KEYS = {
     *("error", "errors", "status", "ok", "success", "message", "msg", "code", "status_code"),
     *("detail", "details", "type", "reason", "hint", "traceback", "retryable", "tool"),
     *("error_type", "error_code", "error_message", "exception", "request_id"),
@@ -49,7 +49,7 @@ def _says_error(value: Mapping[object, object]) -> bool:
         return False
     if value.get("ok") is False or value.get("success") is False:
         return True
-    carries_data = any(item for key, item in value.items() if key not in _ENVELOPE)
+    carries_data = any(item for key, item in value.items() if key not in _ERROR_RESPONSE_KEYS)
     error = value.get("error") or value.get("exception")
     if isinstance(error, str | dict) or error is True:
         status = value.get("status")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from otel_agent.records.text import to_text
 
-MAX_BLOCKS = 1_000  # a longer list is data
+MAX_BLOCKS = 1_000  # A longer list is data, not content blocks.
 
 _DATA = (str, dict, list, tuple, set, int, float, type(None))
 _TEXT_BLOCKS = ("text", "input_text", "output_text", "resource")
@@ -53,7 +53,7 @@ def _is_record(value: object) -> bool:
 
 
 def _field(value: object, name: str) -> Any:
-    """Without running any of the program's code, as a property would."""
+    """Read a field directly, because a property would run the program's code."""
     if isinstance(value, dict):
         return dict.get(value, name)
     return getattr(value, "__dict__", {}).get(name) if _is_record(value) else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from otel_agent.records.steps import ModelStep, RunRecord, ToolStep
 
 CLIP_TOKENS = 2_000
-# What most providers ask of a prefix before they cache it, and how long they keep it.
+# The shortest prefix that most providers cache, and how long they keep it.
 MIN_CACHED_TOKENS = 1_024
 CACHE_NS = 300 * 10**9
 
@@ -33,13 +33,13 @@ def mean_input_rate(call: ModelStep) -> float | None:
 
 
 def billed_share(call: ModelStep) -> float:
-    """Scales the estimated parts of a context down to what was billed, where that is less."""
+    """The factor, at most 1, that scales our estimate of a context to the tokens billed."""
     estimated, billed = call.context.total, call.input_tokens
     return 1.0 if billed is None or billed >= estimated else billed / estimated
 
 
 def cache_saving(call: ModelStep, prefix_tokens: int) -> float:
-    """Had that much of an uncached request been read from the provider's cache."""
+    """What an uncached call would have saved by reading `prefix_tokens` from the cache."""
     cost, usage = call.cost, call.usage
     if cost is None or cost.input_rate is None or cost.cache_read_rate is None:
         return 0.0
@@ -60,16 +60,16 @@ def savings(record: RunRecord) -> Savings:
             returned[step.name] += step.result_tokens or 0
             if (step.result_tokens or 0) > CLIP_TOKENS:
                 excess[step.name] += (step.result_tokens or 0) - CLIP_TOKENS
-            _note_repeat(step, seen, found)
+            _add_repeated_call(step, seen, found)
         elif step.cost is not None:
             if excess:
-                _note_clipping(step, returned, excess, found)
-            _note_caching(step, calls.get(step.follows), found)
+                _add_clipping(step, returned, excess, found)
+            _add_caching(step, calls.get(step.follows), found)
             calls[step.seq] = step
     return found
 
 
-def _note_clipping(
+def _add_clipping(
     call: ModelStep, returned: Counter[str], excess: Counter[str], found: Savings
 ) -> None:
     # A program may have trimmed its history, so only what the request still held counts.
@@ -81,7 +81,7 @@ def _note_clipping(
     found.clipped_cost += tokens * (mean_input_rate(call) or 0.0)
 
 
-def _note_caching(call: ModelStep, before: ModelStep | None, found: Savings) -> None:
+def _add_caching(call: ModelStep, before: ModelStep | None, found: Savings) -> None:
     if before is None or call.start_ns - before.end_ns > CACHE_NS:
         return
     if call.changed_prefix is None and call.model == before.model:
@@ -91,7 +91,7 @@ def _note_caching(call: ModelStep, before: ModelStep | None, found: Savings) -> 
             found.cacheable_cost += saving
 
 
-def _note_repeat(tool: ToolStep, seen: set[tuple[str, str]], found: Savings) -> None:
+def _add_repeated_call(tool: ToolStep, seen: set[tuple[str, str]], found: Savings) -> None:
     if not tool.succeeded or tool.writes or tool.result_hash is None:
         return
     if (key := (tool.input_hash, tool.result_hash)) not in seen:

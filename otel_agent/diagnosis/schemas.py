@@ -10,7 +10,7 @@ from typing import Any
 from otel_agent.records.steps import Problem
 from otel_agent.records.text import from_json, short_name
 
-MAX_VALUES = 5_000  # looked at in one check; the rest pass
+MAX_VALUES = 5_000  # One check looks at this many values, and lets the rest pass.
 MAX_DEPTH = 32
 JSON_IN_A_STRING = "a string holding JSON"
 
@@ -44,7 +44,7 @@ def type_of(value: object) -> str:
 
 
 def declared_types(schema: dict[str, Any]) -> list[str]:
-    """Empty where the schema names none, or one that JSON does not have."""
+    """The schema's type names, or an empty list if any of them is not a JSON type."""
     given = schema.get("type")
     # Google writes them in capitals.
     names = [str(name).lower() for name in (given if isinstance(given, list) else (given,))]
@@ -82,15 +82,15 @@ def schema_problem(value: object, schema: object) -> Problem | None:
 
 
 class _Check:
-    __slots__ = ("left", "root")
+    __slots__ = ("root", "values_left")
 
     def __init__(self, root: object) -> None:
         self.root = root
-        self.left = MAX_VALUES
+        self.values_left = MAX_VALUES
 
     def problem(self, value: object, schema: Any, path: str, depth: int) -> Problem | None:
-        self.left -= 1
-        if not isinstance(schema, dict) or self.left < 0 or depth > MAX_DEPTH:
+        self.values_left -= 1
+        if not isinstance(schema, dict) or self.values_left < 0 or depth > MAX_DEPTH:
             return None
         if value is None and schema.get("nullable"):
             return None
@@ -126,7 +126,7 @@ class _Check:
         return None
 
     def _choice(self, value: object, choices: list[Any], path: str, depth: int) -> Problem | None:
-        other_types, near = [], []
+        other_types, same_type = [], []
         for choice in choices:
             found = self.problem(value, choice, path, depth)
             if found is None:
@@ -134,10 +134,10 @@ class _Check:
             if found.kind == "wrong_type" and found.field == (path or None):
                 other_types.append(str(found.expected))
             else:
-                near.append(found)
-        if near:
-            # With several of the right type, nothing says which one was meant.
-            return near[0] if len(near) == 1 else Problem("no_match", path or None)
+                same_type.append(found)
+        if same_type:
+            # If several choices have the right type, we cannot tell which one was meant.
+            return same_type[0] if len(same_type) == 1 else Problem("no_match", path or None)
         expected = " or ".join(dict.fromkeys(other_types))
         return Problem("wrong_type", path or None, expected, type_of(value)) if expected else None
 

@@ -23,14 +23,14 @@ _JSON_TYPES = {
 class Signature(NamedTuple):
     types: dict[str, str | None]  # each parameter, with its JSON type where that is plain
     required: tuple[str, ...]
-    takes_others: bool
+    takes_others: bool  # it may accept names that are not in `types`
 
 
 _known: WeakKeyDictionary[Any, Signature | None] = WeakKeyDictionary()
 
 
 def signature_of(function: Callable[..., Any]) -> Signature | None:
-    key = getattr(function, "__func__", function)  # a bound method is made anew at each use
+    key = getattr(function, "__func__", function)  # A bound method is a new object each time.
     with suppress(KeyError, TypeError):
         return _known[key]
     found = _read(function)

@@ -25,14 +25,14 @@ _USED = {
 
 
 def money(amount: float, currency: str) -> str:
-    """To the cent, or to two significant digits where that says more."""
+    """Format an amount to the cent, or to two significant digits if it is smaller."""
     digits = max(2, 1 - floor(log10(amount))) if amount > 0 else 2
     figure = f"{amount:,.{min(digits, 10)}f}"
     return f"${figure}" if currency == "USD" else f"{figure} {currency}"
 
 
 def rough(estimate: int) -> str:
-    """To three significant digits: more would claim a precision that an estimate lacks."""
+    """Round to three significant digits, because an estimate is no more precise than that."""
     return f"{round(estimate, min(3 - len(str(estimate)), 0)):,}"
 
 
@@ -45,7 +45,7 @@ def times(number: int) -> str:
 
 
 def quoted(name: str) -> str:
-    """Bounded, and on one line: a model can make up a tool's name."""
+    """Quote a name, shortened and on one line, because a model can make up any tool name."""
     return f"`{' '.join(name[:80].split())}`"
 
 
@@ -64,19 +64,19 @@ def how_it_failed(tool: ToolStep) -> str:
     return "timed out" if failure is not None and failure.timed_out else "returned an error"
 
 
-def limit_reached(trip: LimitReached, currency: str) -> str:
-    used = _USED.get(trip.setting, "The run came to {}")
-    if trip.setting.endswith("_cost"):
-        value, limit = money(trip.value, currency), money(trip.limit, currency)
-        if value == limit and abs(trip.value - trip.limit) > trip.limit * 1e-4:
+def limit_reached(reached: LimitReached, currency: str) -> str:
+    used = _USED.get(reached.setting, "The run came to {}")
+    if reached.setting.endswith("_cost"):
+        value, limit = money(reached.value, currency), money(reached.limit, currency)
+        if value == limit and abs(reached.value - reached.limit) > reached.limit * 1e-4:
             value = f"just over {value}"
     else:
-        value, limit = f"{trip.value:,.0f}", f"{trip.limit:,.0f}"
-    return f"{used.format(value)}, and {variable(trip.setting)} is {limit}."
+        value, limit = f"{reached.value:,.0f}", f"{reached.limit:,.0f}"
+    return f"{used.format(value)}, and {variable(reached.setting)} is {limit}."
 
 
 def describe(problem: Problem, judge: str = "the schema") -> str:
-    """A clause that says what is wrong. `judge` is whose expectation it was."""
+    """A clause that says what is wrong. `judge` names what the value failed to satisfy."""
     kind, expected, actual = problem.kind, problem.expected, problem.actual
     field = quoted(problem.field) if problem.field else "the value"
     if kind in _WHOLE_REPLY:

@@ -1,4 +1,4 @@
-"""The cost of a call: the user's price, else the provider's own figure, else the table's."""
+"""Price a call. The user's price comes first, then the provider's figure, then the table."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -25,19 +25,19 @@ class _Priced(NamedTuple):
 class Pricer:
     def __init__(self, settings: Settings) -> None:
         self._book = settings.book
-        self._entry = lru_cache(maxsize=1024)(settings.book.model)
+        self._configured = lru_cache(maxsize=1024)(settings.book.model)
         self._currency = settings.currency
         self._per_dollar = 1.0 if settings.currency == "USD" else settings.usd_rate
 
     def named(self, endpoint: Endpoint) -> Endpoint:
-        """With the provider that the config file gives for its host, if any."""
+        """The endpoint, with its provider replaced if the config file names one for its host."""
         provider = self._book.host(endpoint.host, endpoint.port).provider
         return endpoint._replace(provider=provider.lower()) if provider else endpoint
 
     def window(self, endpoint: Endpoint, model: str | None) -> int | None:
         if model is None:
             return None
-        if (own := self._entry(model)) is not None and own.context_window:
+        if (own := self._configured(model)) is not None and own.context_window:
             return own.context_window
         listing = find_listing(endpoint.provider, endpoint.url, model)
         return (listing.model.context_window or None) if listing else None
@@ -61,13 +61,13 @@ class Pricer:
             usage = replace(usage, output_tokens=guessed_output)
         shares = reply.usage_by_model or ((reply.model or "", usage),)
         parts = [
-            self._share(endpoint, _billed_as(endpoint, model, requested), share, reply, at_ns)
+            self._price_model(endpoint, _billed_as(endpoint, model, requested), share, reply, at_ns)
             for model, share in shares
         ]
         rates = _token_rates(parts[-1])
 
         if reply.stated_cost_usd is not None and not any(
-            self._own(model or requested or "") for model, _ in shares
+            self._configured_price(model or requested or "") for model, _ in shares
         ):
             if self._per_dollar is None:
                 return Cost(None, self._currency, "unpriced")
@@ -85,16 +85,16 @@ class Pricer:
         source = sources.pop() if len(sources) == 1 else min(sources, key=_WEAKEST_FIRST.index)
         return Cost(amount, self._currency, source, *rates)
 
-    def _own(self, model: str) -> OwnPrice | None:
-        own = self._entry(model)
+    def _configured_price(self, model: str) -> OwnPrice | None:
+        own = self._configured(model)
         return own if own is not None and (own.rates or own.broken) else None
 
-    def _share(
+    def _price_model(
         self, endpoint: Endpoint, model: str, usage: Usage, reply: Reply, at_ns: int
     ) -> _Priced | None:
         context, exchange, tier, known = reply.price_context, self._per_dollar, None, True
         source: CostSource
-        if (price := self._own(model)) is not None:
+        if (price := self._configured_price(model)) is not None:
             if price.broken or price.currency not in (None, "USD", self._currency):
                 return None
             source, exchange = "custom", exchange if price.currency == "USD" else 1.0
@@ -105,10 +105,10 @@ class Pricer:
         if price is None or exchange is None:
             return None
 
-        sent = usage.input_tokens or 0
-        rates, knows_tier = rates_at(price, sent // reply.requests, tier and tier.lower())
+        input_tokens = usage.input_tokens or 0
+        rates, knows_tier = rates_at(price, input_tokens // reply.requests, tier and tier.lower())
         # A batch's total does not say how many of its requests had a long context.
-        if reply.requests > 1 and price.long_context and sent > price.long_context[0][0]:
+        if reply.requests > 1 and price.long_context and input_tokens > price.long_context[0][0]:
             known = False
         amount, exact = charge(rates, usage, reply.requests)
         return _Priced(
@@ -126,9 +126,9 @@ def _billed_as(endpoint: Endpoint, answered: str, requested: str | None) -> str:
 def _token_rates(part: _Priced | None) -> tuple[float | None, float | None]:
     if part is None:
         return None, None
-    fresh, cached, scale = (
+    uncached, cached, scale = (
         part.rates.get("input"),
         part.rates.get("cache_read"),
         part.exchange / 1e6,
     )
-    return fresh and fresh * scale, cached and cached * scale
+    return uncached and uncached * scale, cached and cached * scale

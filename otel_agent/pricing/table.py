@@ -1,7 +1,7 @@
 """Rates from the table that genai-prices ships. Nothing is downloaded.
 
 Its own `calc_price` takes about 100 µs, so we keep the rates and apply them ourselves. A test
-holds the two equal for every model.
+checks that both give the same amount for every model.
 """
 
 import re
@@ -25,7 +25,7 @@ _KEYS = (
     ("web_searches_kcount", "web_search", 1000),
     ("requests_kcount", "request", 1000),
 )
-# Where the conventions' name for a provider is not the table's.
+# Providers that the table and the OpenTelemetry conventions name differently.
 _TABLE_IDS = {
     "azure.ai.openai": "azure",
     "azure.ai.inference": "azure",
@@ -42,7 +42,7 @@ _TABLE_IDS = {
 class Listing(NamedTuple):
     model: Any  # genai_prices.types.ModelInfo
     assumed: bool  # the host is not in the table, so this is the maker's own price
-    borrowed: bool = False  # the host's list points to the maker's, whose tiers need not apply
+    borrowed: bool = False  # the host reuses the maker's price, but may not have its tiers
 
 
 @lru_cache(maxsize=1024)
@@ -99,5 +99,5 @@ def _flatten(prices: dict[str, Any]) -> OwnPrice | None:
     if not any(price is not None for price in prices.values()):
         rates = {ours: 0.0 for _, ours, _ in _KEYS}  # listed as free
     elif "input" not in rates and "request" not in rates:
-        return None  # priced by something that we do not count, such as pages
+        return None  # It is priced by something that we do not count, such as pages.
     return OwnPrice(rates, tuple(sorted(tiers.items(), key=lambda tier: tier[0])))

@@ -1,4 +1,4 @@
-"""Make text fit to keep: cut it by bytes, and take out keys and media."""
+"""Prepare text for storage or export: cut it to a size, and remove secrets and media."""
 
 import re
 import string

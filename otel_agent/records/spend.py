@@ -1,4 +1,4 @@
-"""A sum of money, with all that makes it less than exact."""
+"""A sum of money, with counts of the calls that make it uncertain."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from otel_agent.records.steps import RunRecord
 class Spend:
     currency: str
     cost: float | None = None
-    # Counts of model calls.
+    # How many model calls have no price, an estimated cost, or an assumed price.
     unpriced: int = 0
     estimated: int = 0
     assumed: int = 0
@@ -18,6 +18,7 @@ class Spend:
 
     @property
     def partial(self) -> bool:
+        """Whether the true cost may be higher, because some calls are missing from it."""
         return bool(self.unpriced or self.maybe_billed)
 
     def __add__(self, other: "Spend") -> "Spend":
@@ -33,13 +34,13 @@ class Spend:
         )
 
     def part(self, cost: float | None) -> "Spend":
-        """Another figure that rests on the same calls, and so shares their doubts."""
-        doubts = self.unpriced, self.estimated, self.assumed, self.maybe_billed
-        return Spend(self.currency, None if self.cost is None else cost, *doubts)
+        """Another amount that comes from the same calls, and so is as uncertain as this one."""
+        counts = self.unpriced, self.estimated, self.assumed, self.maybe_billed
+        return Spend(self.currency, None if self.cost is None else cost, *counts)
 
 
 def own_spend(record: RunRecord) -> Spend:
-    """Without child runs."""
+    """What the run's own steps cost, without its child runs."""
     totals = record.totals
     return Spend(
         record.currency,

@@ -25,14 +25,14 @@ class Cost:
     amount: float | None
     currency: str
     source: CostSource
-    # For one token, in `currency`. They tell what a part of the input cost.
+    # The price of one token, in `currency`, so that a finding can price a part of the input.
     input_rate: float | None = None
     cache_read_rate: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Raised:
-    """One exception of a chain, without its message."""
+    """One exception of a chain. Its message is left out, because that may hold content."""
 
     type: str
     frames: tuple[str, ...] = ()  # file:line, outermost first
@@ -66,7 +66,7 @@ class Problem:
     field: str | None = None
     expected: str | None = None
     actual: str | None = None
-    fatal: bool = False  # Python refused the call for it
+    fatal: bool = False  # Python raised a TypeError because of it
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +106,7 @@ class ContextTokens:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Step:
-    seq: int  # unique in its run; rises with the time at which steps began to be traced
+    seq: int  # unique in its run, and in the order in which the steps were first seen
     span_id: str
     start_ns: int
     end_ns: int
@@ -157,13 +157,13 @@ class ModelStep(Step):
     resends: tuple[Resend, ...] = ()
     follows: int | None = None  # the call whose conversation this one continues
     repeats: int | None = None  # the call that this one asks again
-    fell_back: bool = False  # it was the client that repeated it, on another model
+    fell_back: bool = False  # the client itself repeated the call, on another model
     changed_prefix: ContextPart | None = None  # the first part that differs from `follows`
     tool_calls: tuple[str, ...] = ()  # names of the tools that the reply asked for
     defect: Problem | None = None  # why a strict parser would refuse the reply
     verdict: Verdict | None = None
     bad_calls: tuple[BadCall, ...] = ()  # known only for a run's last reply
-    reply_hash: str | None = None  # of its text
+    reply_hash: str | None = None  # a digest of the reply's text
     admits_failure: bool | None = None  # known only for an answer in a run where a tool failed
     guard_actions: tuple[str, ...] = ()  # what an opt-in setting changed in this request
 
@@ -182,7 +182,7 @@ class ModelStep(Step):
 
     @property
     def input_tokens(self) -> int | None:
-        """The provider's count, else our estimate."""
+        """The provider's count, or our estimate where the provider gave none."""
         if self.estimated_input_tokens is not None or self.usage is None:
             return self.estimated_input_tokens
         return self.usage.input_tokens
@@ -202,9 +202,9 @@ class ToolStep(Step):
     inferred: bool = False  # seen only in the message history; its duration is an upper bound
     asked_by: int | None = None  # the model call that asked for it
     offered: bool | None = None  # whether the request listed a tool of this name
-    is_retry: bool = False  # it takes up an earlier failure that no other step took up
+    is_retry: bool = False  # it is the first to retry some earlier failed call of this tool
     paused: bool = False  # waits for approval; neither a success nor a failure
-    writes: bool | None = None  # as declared or annotated
+    writes: bool | None = None  # whether the user or its MCP server says that it writes
     result_chars: int | None = None
     result_tokens: int | None = None  # estimated
     result_hash: str | None = None
@@ -228,7 +228,7 @@ class Finding:
     layer: Layer | None = None
     tool: str | None = None
     estimated: bool = False  # whether `cost` rests on an estimate
-    tokens: int | None = None  # spent on it; unlike `cost`, these can overlap between findings
+    tokens: int | None = None  # unlike `cost`, the same tokens can count in two findings
 
 
 @dataclass(frozen=True, slots=True)
@@ -287,7 +287,7 @@ class Totals:
 
 @dataclass(frozen=True, slots=True)
 class Identity:
-    """Who a run is. Fixed when it starts."""
+    """The ids and labels of a run, which are fixed when it starts."""
 
     id: str
     agent: str
@@ -313,7 +313,7 @@ class RunRecord:
     totals: Totals
     steps: tuple[ModelStep | ToolStep, ...] = ()
     wasted: frozenset[int] = frozenset()  # seq of each step counted in `wasted_cost`
-    failure: Failure | None = None  # what escaped, else what the last model call failed with
+    failure: Failure | None = None  # the exception that escaped, or the last call's failure
     escaped: bool = False
     limits: dict[str, float] = field(default_factory=dict)
     trips: tuple[LimitReached, ...] = ()

@@ -6,17 +6,17 @@ from time import time_ns
 from otel_agent.pricing.pricer import Pricer
 from otel_agent.records.wire import Endpoint, Reply, Usage
 from otel_agent.settings.definitions import Settings
-from otel_agent.store.sums import Calls
+from otel_agent.store.sums import ModelSums
 
 MAX_MODELS_TRIED = 20
 
 
 def swap_saving(
-    chats: list[Calls], settings: Settings, currency: str, model: str
+    chats: list[ModelSums], settings: Settings, currency: str, model: str
 ) -> tuple[float, int] | None:
-    """Had `model` taken the calls of each dearer one: the saving, and how many calls those are.
+    """What moving the calls of every costlier model to `model` would save, and how many move.
 
-    None where `model` has no price in that currency.
+    Returns None if `model` has no price in that currency.
     """
     if currency not in (settings.currency, "USD"):
         return None
@@ -34,11 +34,11 @@ def swap_saving(
         if chat.name != model and not chat.name.startswith(f"{model}-20"):
             usage = Usage(chat.input_tokens, chat.output_tokens, chat.cached_tokens)
             saved[chat.name] += (chat.spend.cost or 0.0) - (price(usage, chat.calls) or 0.0)
-    dearer = {name for name, amount in saved.items() if amount > 0}
-    return sum(saved[name] for name in dearer), sum(c.calls for c in chats if c.name in dearer)
+    costlier = {name for name, amount in saved.items() if amount > 0}
+    return sum(saved[name] for name in costlier), sum(c.calls for c in chats if c.name in costlier)
 
 
-def cheapest_in_use(chats: list[Calls], settings: Settings, currency: str) -> str | None:
+def cheapest_in_use(chats: list[ModelSums], settings: Settings, currency: str) -> str | None:
     names = list(dict.fromkeys(chat.name for chat in sorted(chats, key=lambda c: -c.calls)))
     if len(names) < 2:
         return None

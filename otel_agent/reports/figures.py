@@ -52,8 +52,8 @@ def iso_time(ns: int) -> str:
     return datetime.fromtimestamp(ns / 1e9, UTC).isoformat(timespec="milliseconds")
 
 
-def marked(spend: Spend) -> str:
-    """For a table, which `legend` must follow."""
+def marked_cost(spend: Spend) -> str:
+    """A cost for a table, with marks for what is uncertain. `legend` explains the marks."""
     if spend.cost is None:
         return "unpriced" if spend.unpriced else "unknown" if spend.maybe_billed else UNKNOWN
     figure = money(abs(spend.cost), spend.currency)
@@ -68,14 +68,14 @@ def legend(figures: Iterable[str]) -> list[str]:
 
 
 def caveats(spend: Spend) -> str:
-    """For the caption of a chart."""
+    """What is uncertain about a cost, as the end of a chart's caption."""
     guessed = bool(spend.estimated or spend.assumed)
     return "; partly estimated" * guessed + "; some calls have no known cost" * spend.partial
 
 
 def in_words(spend: Spend) -> str:
-    """For a sentence."""
-    doubts = [
+    """A cost for a sentence, with what is uncertain spelled out."""
+    uncertainties = [
         f"{count(number, noun)} {what}"
         for number, noun, what in (
             (spend.unpriced, "call", "unpriced"),
@@ -88,6 +88,6 @@ def in_words(spend: Spend) -> str:
     if spend.cost is None:
         figure = "cost unknown" if spend.partial else "no cost"
     else:
-        about = "at least " if spend.partial else "about " if doubts else ""
+        about = "at least " if spend.partial else "about " if uncertainties else ""
         figure = about + money(spend.cost, spend.currency)
-    return f"{figure} ({', '.join(doubts)})" if doubts else figure
+    return f"{figure} ({', '.join(uncertainties)})" if uncertainties else figure

@@ -1,4 +1,4 @@
-"""Play stored runs past the guards, in order of time, to see what they would have stopped."""
+"""Run the guards over stored runs, in order of time, to see what they would have stopped."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,7 @@ from otel_agent.store.rollups import DAY_NS
 
 
 @dataclass(slots=True)
-class Stop:
+class RehearsedStop:
     """A run that a guard would have stopped, or whose sub-agent it would have stopped."""
 
     run: str
@@ -33,7 +33,7 @@ class Stop:
 class _Family:
     records: list[RunRecord]
     calls: int = 0
-    stop: Stop | None = None
+    stop: RehearsedStop | None = None
 
 
 @dataclass(slots=True)
@@ -60,9 +60,9 @@ class Rehearsal:
         self._events: list[_Event] = []
         self._order = count()
         self._by_day: defaultdict[int, float] = defaultdict(float)
-        self._stops: list[Stop] = []
+        self._stops: list[RehearsedStop] = []
 
-    def play(self, families: Iterable[list[RunRecord]]) -> list[Stop]:
+    def play(self, families: Iterable[list[RunRecord]]) -> list[RehearsedStop]:
         """Each family is a run and then those inside it. They come in order of their start."""
         for records in families:
             self._advance(records[0].start_ns)
@@ -87,7 +87,7 @@ class Rehearsal:
             elif (reading := self._admit(event)) is None:
                 heappush(events, _Event(event.end_ns, False, *event[2:]))
             else:
-                self._save(event, reading)
+                self._count_as_saved(event, reading)
 
     def _admit(self, event: _Event) -> Reading | None:
         run = event.run
@@ -114,11 +114,11 @@ class Rehearsal:
         if step.cost is not None:
             self._by_day[event.time_ns // DAY_NS] += step.cost.amount or 0.0
 
-    def _save(self, event: _Event, reading: Reading) -> None:
+    def _count_as_saved(self, event: _Event, reading: Reading) -> None:
         family, cost = event.run.family, event.step.cost
         top = family.records[0]
         if family.stop is None:
-            family.stop = Stop(
+            family.stop = RehearsedStop(
                 top.identity.id,
                 top.identity.agent,
                 top.outcome,
@@ -130,8 +130,12 @@ class Rehearsal:
             )
             self._stops.append(family.stop)
         if cost is not None:
-            doubts = cost.amount is None, cost.source == "estimated", cost.source == "assumed"
-            family.stop.spend += Spend(top.currency, cost.amount, *doubts)
+            uncertainties = (
+                cost.amount is None,
+                cost.source == "estimated",
+                cost.source == "assumed",
+            )
+            family.stop.spend += Spend(top.currency, cost.amount, *uncertainties)
 
 
 def _timed_steps(record: RunRecord) -> Iterator[tuple[ModelStep | ToolStep, int, int, int]]:
@@ -142,18 +146,18 @@ def _timed_steps(record: RunRecord) -> Iterator[tuple[ModelStep | ToolStep, int,
         end_ns = step.end_ns
         if isinstance(step, ModelStep):
             next_call_ns = step.start_ns
-        elif step.inferred:  # its result was read from the next request, before that was let go
+        elif step.inferred:  # A guard saw its result before it allowed the next request.
             end_ns = min(end_ns, next_call_ns)
         timed.append((step, min(step.start_ns, end_ns), end_ns, 1))
     timed.reverse()
     if record.totals.dropped_steps:
-        middle, calls = _middle(record)
+        middle, calls = _dropped_steps(record)
         timed.insert(OPENING_STEPS, (middle, middle.start_ns, middle.end_ns, calls))
     return iter(timed)
 
 
-def _middle(record: RunRecord) -> tuple[ModelStep, int]:
-    """One call that stands for all the steps that the ledger let go."""
+def _dropped_steps(record: RunRecord) -> tuple[ModelStep, int]:
+    """One call that stands for all the steps that a very long run dropped."""
     totals, calls = record.totals, record.model_steps
     kept_cost = sum(step.cost.amount or 0.0 for step in record.steps if step.cost)
     kept_tokens = sum((call.input_tokens or 0) + (call.output_tokens or 0) for call in calls)

@@ -1,4 +1,4 @@
-"""Gather a report. There is one for each currency, so that no sum mixes two."""
+"""Build a report. There is one for each currency, so that no sum mixes two."""
 
 import sqlite3
 from collections.abc import Callable
@@ -12,23 +12,32 @@ from otel_agent.records.spend import Spend
 from otel_agent.reports import figures
 from otel_agent.reports.cheaper_model import cheapest_in_use, swap_saving
 from otel_agent.reports.errors import ReportError
-from otel_agent.reports.rehearsal import Rehearsal, Stop
+from otel_agent.reports.rehearsal import Rehearsal, RehearsedStop
 from otel_agent.settings.definitions import Settings
 from otel_agent.store.candidates import candidates
 from otel_agent.store.rollups import DAY_NS
 from otel_agent.store.search import Selection, oldest_start_ns
-from otel_agent.store.sums import CONTEXT_PARTS, Calls, Group, Hour, Share, Sums, Tool, group_total
+from otel_agent.store.sums import (
+    CONTEXT_PARTS,
+    CategorySums,
+    HourSums,
+    ModelSums,
+    RunSums,
+    SumQueries,
+    ToolSums,
+    group_total,
+)
 
 MONTH_NS = 30 * DAY_NS
 COST_LIMITS = ("max_run_cost", "max_daily_cost")
-_STAGES = 8
+_PROGRESS_STEPS = 8
 
 
 @dataclass(frozen=True, slots=True)
 class ReportOptions:
     selection: Selection
     settings: Settings
-    most: int
+    max_rows: int
     versions: tuple[str, str] | None
     cheaper_model: str | None
     limits: dict[str, float]
@@ -43,9 +52,9 @@ class Saving:
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    before: Group
-    after: Group
-    before_is_partial: bool = False  # the store does not reach back to its start
+    before: RunSums
+    after: RunSums
+    before_is_partial: bool = False  # the store begins within the earlier period
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,57 +62,57 @@ class Report:
     currency: str
     first_ns: int
     last_ns: int
-    total: Group
+    total: RunSums
     child_runs: int
     outcomes: dict[str, int]
-    agents: list[Group]
-    tasks: list[Group]
-    config_versions: list[Group]
-    models: list[Calls]
-    hours: list[Hour]
-    tools: list[Tool]
+    agents: list[RunSums]
+    tasks: list[RunSums]
+    config_versions: list[RunSums]
+    models: list[ModelSums]
+    hours: list[HourSums]
+    tools: list[ToolSums]
     context_tokens: dict[str, int]
-    failures: list[Share]
-    findings: list[Share]
-    month_factor: float | None  # None where the runs span under a day
-    duplicates: list[Share]
+    failures: list[CategorySums]
+    findings: list[CategorySums]
+    month_factor: float | None  # scales a cost to 30 days; None if the runs span under a day
+    duplicates: list[CategorySums]
     savings: list[Saving]
     comparison: Comparison | None
     limits: dict[str, float]
-    stops: list[Stop]
+    stops: list[RehearsedStop]
 
 
-def gather(
-    db: sqlite3.Connection, request: ReportOptions, update: Callable[[int, int], Any]
+def build_report(
+    db: sqlite3.Connection, options: ReportOptions, update: Callable[[int, int], Any]
 ) -> Report:
-    selection, limits = request.selection, request.limits
-    done = iter(range(1, _STAGES + 1))
+    selection, limits = options.selection, options.limits
+    done = iter(range(1, _PROGRESS_STEPS + 1))
 
-    def staged(result: Any) -> Any:
-        update(next(done), _STAGES)
+    def advance(result: Any) -> Any:
+        update(next(done), _PROGRESS_STEPS)
         return result
 
-    sums = staged(Sums(db, selection, request.most))
+    sums = advance(SumQueries(db, selection, options.max_rows))
     total = sums.total()
     first_ns, last_ns, child_runs = sums.extent()
-    models, hours = staged(sums.models_and_hours())
-    context = staged(sums.context())
+    models, hours = advance(sums.models_and_hours())
+    context = advance(sums.context())
     oldest_ns = oldest_start_ns(db)
     return Report(
         *(sums.currency, first_ns, last_ns, total, child_runs, sums.outcomes()),
         agents=sums.groups("agent"),
-        tasks=staged(sums.groups("task_id")),
+        tasks=advance(sums.groups("task_id")),
         config_versions=sums.groups("config_version"),
         models=models,
         hours=hours,
-        tools=staged(sums.tools()),
+        tools=advance(sums.tools()),
         context_tokens={part: context[part] for part in CONTEXT_PARTS},
         failures=sums.causes(),
         findings=sums.findings(),
         month_factor=_month_factor(selection, oldest_ns, last_ns - first_ns, total.runs),
-        duplicates=staged(sums.duplicates()),
-        savings=staged(_savings(sums, context, total.spend, request)),
-        comparison=staged(_comparison(db, request, oldest_ns)),
+        duplicates=advance(sums.duplicates()),
+        savings=advance(_savings(sums, context, total.spend, options)),
+        comparison=advance(_comparison(db, options, oldest_ns)),
         limits=limits,
         stops=Rehearsal(limits).play(candidates(db, selection, limits, update)) if limits else [],
     )
@@ -113,14 +122,14 @@ def _month_factor(selection: Selection, oldest_ns: int, span_ns: int, runs: int)
     if selection.since_ns is not None and oldest_ns <= selection.since_ns:
         covered = float(min(selection.until_ns or time_ns(), time_ns()) - selection.since_ns)
     elif runs > 1 and span_ns >= DAY_NS * 0.9:
-        covered = span_ns * runs / (runs - 1)  # seven nightly runs span six days
+        covered = span_ns * runs / (runs - 1)  # Seven nightly runs span only six days.
     else:
         return None
     return MONTH_NS / covered if covered >= DAY_NS * 0.99 else None
 
 
 def _savings(
-    sums: Sums, context: dict[str, Any], total: Spend, request: ReportOptions
+    sums: SumQueries, context: dict[str, Any], total: Spend, options: ReportOptions
 ) -> list[Saving]:
     def estimate(cost: float) -> Spend:
         known = cost or (None if total.unpriced else 0.0)
@@ -139,11 +148,11 @@ def _savings(
         basis = f"{count(calls, 'call')} with the same result as before, up to {took}"
         fees = Spend(total.currency, context["repeated_cost"] or None, estimated=1)
         found.append(Saving("Cache repeated tool calls", basis, fees))
-    chats, settings = sums.priced_chats(), request.settings
-    model = request.cheaper_model or settings.fallback_model
+    chats, settings = sums.priced_chats(), options.settings
+    model = options.cheaper_model or settings.fallback_model
     if model := model or cheapest_in_use(chats, settings, total.currency):
         swap = swap_saving(chats, settings, total.currency, model)
-        if swap is None and request.cheaper_model and total.currency == settings.currency:
+        if swap is None and options.cheaper_model and total.currency == settings.currency:
             raise ReportError(
                 f"no price is known for the model {model!r}; check its name, or give it a price "
                 "in the file that OTEL_AGENT_CONFIG names"
@@ -158,13 +167,13 @@ def _savings(
 
 
 def _comparison(
-    db: sqlite3.Connection, request: ReportOptions, oldest_ns: int
+    db: sqlite3.Connection, options: ReportOptions, oldest_ns: int
 ) -> Comparison | None:
-    selection = request.selection
-    if request.versions:
+    selection = options.selection
+    if options.versions:
         before, after = (
             group_total(db, replace(selection, config_version=name), name)
-            for name in request.versions
+            for name in options.versions
         )
         return Comparison(before, after) if before.runs and after.runs else None
     end = min(selection.until_ns or time_ns(), time_ns())

@@ -1,4 +1,4 @@
-"""One run, arranged for reading. The terminal, the page and the exports all start from this."""
+"""One run as a tree of steps and child runs, which every form of `explain` starts from."""
 
 import sqlite3
 from collections import defaultdict
@@ -18,7 +18,7 @@ AnyStep = ModelStep | ToolStep
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class TreeLine:
     """A step, or a child run, at its place in the tree."""
 
     depth: int
@@ -49,9 +49,9 @@ class Line:
 
 
 @dataclass(frozen=True)
-class RunView:
+class RunTree:
     record: RunRecord
-    children: list["RunView"]
+    children: list["RunTree"]
     still_open: bool
     replay: bool
 
@@ -65,7 +65,7 @@ class RunView:
 
     @cached_property
     def spend(self) -> Spend:
-        """With child runs."""
+        """What the run cost, including its child runs."""
         return sum(map(own_spend, self.family[1:]), own_spend(self.record))
 
     @property
@@ -73,78 +73,78 @@ class RunView:
         return "open" if self.still_open else self.record.outcome
 
     def tokens(self) -> tuple[int | None, int | None]:
-        """In and out, with child runs."""
-        sent = [n for run in self.family if (n := run.totals.input_tokens) is not None]
-        made = [n for run in self.family if (n := run.totals.output_tokens) is not None]
-        return sum(sent) if sent else None, sum(made) if made else None
+        """The input and output tokens, including those of child runs."""
+        tokens_in = [n for run in self.family if (n := run.totals.input_tokens) is not None]
+        tokens_out = [n for run in self.family if (n := run.totals.output_tokens) is not None]
+        return sum(tokens_in) if tokens_in else None, sum(tokens_out) if tokens_out else None
 
     def other_findings(self) -> list[Finding]:
-        """Those that the chain has not told already."""
+        """The findings that are not already in the failure chain."""
         told = {(link.name, link.text) for link in self.explanation.chain}
         return [each for each in self.record.findings if (each.kind, each.evidence) not in told]
 
     def troubled_children(self) -> list[tuple[RunRecord, str]]:
-        """Runs inside this one, at any depth, that have a root cause; and what that is."""
+        """Each run inside this one, at any depth, that has a root cause, with that cause."""
         causes = ((run, explain(run).cause) for run in self.family[1:] if run.root_cause)
         return [(run, cause) for run, cause in causes if cause]
 
     @cached_property
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[TreeLine]:
         record = self.record
         kept = {step.seq for step in record.steps}
-        below: defaultdict[int | None, list[AnyStep | RunView]] = defaultdict(list)
+        children_of: defaultdict[int | None, list[AnyStep | RunTree]] = defaultdict(list)
         for step in record.steps:
-            above = step.parent_seq
-            if isinstance(step, ToolStep) and above is None and step.asked_by in kept:
-                above = step.asked_by
-            below[above if above in kept and above != step.seq else None].append(step)
+            parent = step.parent_seq
+            if isinstance(step, ToolStep) and parent is None and step.asked_by in kept:
+                parent = step.asked_by
+            children_of[parent if parent in kept and parent != step.seq else None].append(step)
         tools = record.tool_steps
         for child in self.children:
-            # Tools that run side by side leave it open which of them started this child.
+            # If several tools were running, we cannot tell which one started this child.
             around = [
                 tool.seq
                 for tool in tools
                 if tool.start_ns <= child.record.start_ns and child.record.end_ns <= tool.end_ns
             ]
-            below[around[0] if len(around) == 1 else None].append(child)
+            children_of[around[0] if len(around) == 1 else None].append(child)
         if self.children:
-            for items in below.values():
-                items.sort(key=lambda i: (i.record if isinstance(i, RunView) else i).start_ns)
-        return list(self._walk(below, None, 0))
+            for items in children_of.values():
+                items.sort(key=lambda i: (i.record if isinstance(i, RunTree) else i).start_ns)
+        return list(self._walk(children_of, None, 0))
 
     @cached_property
     def _rounds(self) -> dict[int, int]:
-        """Unknown for a run so long that its middle was let go."""
+        """The round of each model call. It is unknown if the run dropped some of its steps."""
         calls = [] if self.record.totals.dropped_steps else self.record.model_steps
         return {call.seq: number for number, call in enumerate(calls, 1)}
 
     def _walk(
-        self, below: dict[int | None, list["AnyStep | RunView"]], seq: int | None, depth: int
-    ) -> Iterator[Line]:
-        for item in below.get(seq, ()):
-            if isinstance(item, RunView):
+        self, children_of: dict[int | None, list["AnyStep | RunTree"]], seq: int | None, depth: int
+    ) -> Iterator[TreeLine]:
+        for item in children_of.get(seq, ()):
+            if isinstance(item, RunTree):
                 yield item._as_child(depth)
             else:
                 yield self._line(item, depth)
-                yield from self._walk(below, item.seq, depth + 1)
+                yield from self._walk(children_of, item.seq, depth + 1)
 
-    def _as_child(self, depth: int) -> Line:
+    def _as_child(self, depth: int) -> TreeLine:
         record = self.record
         bad = record.outcome in ("failed", "stopped")
         cause = (record.root_cause.name,) if record.root_cause else ()
-        sent, made = self.tokens()
-        return Line(
+        tokens_in, tokens_out = self.tokens()
+        return TreeLine(
             *(depth, None, "run", record.identity.agent, record.start_ns, record.end_ns),
             self.spend,
-            input_tokens=sent,
-            output_tokens=made,
+            input_tokens=tokens_in,
+            output_tokens=tokens_out,
             tokens_estimated=bool(self.spend.estimated),
             error=record.outcome if bad else None,
             notes=(f"run {record.identity.id[:8]}", *cause),
         )
 
-    def _line(self, step: AnyStep, depth: int) -> Line:
-        line = Line(
+    def _line(self, step: AnyStep, depth: int) -> TreeLine:
+        line = TreeLine(
             *(depth, step.seq, step.kind, "", step.start_ns, step.end_ns),
             Spend(self.record.currency, step.cost.amount if step.cost else None),
             retry_count=step.retry_count,
@@ -188,13 +188,13 @@ def _call_notes(call: ModelStep) -> Iterator[str]:
     yield from call.guard_actions
 
 
-def load_view(db: sqlite3.Connection, run_id: str, settings: Settings) -> RunView:
-    views: dict[str, RunView] = {}
+def load_run_tree(db: sqlite3.Connection, run_id: str, settings: Settings) -> RunTree:
+    views: dict[str, RunTree] = {}
     for record in read_family(db, run_id):
-        who = record.identity
-        still_open, replay = read_state(db, who.id)
-        judged = diagnose(record, settings) if still_open else record
-        views[who.id] = RunView(judged, [], still_open, replay)
-        if who.parent_id in views:
-            views[who.parent_id].children.append(views[who.id])
+        identity = record.identity
+        still_open, replay = read_state(db, identity.id)
+        diagnosed = diagnose(record, settings) if still_open else record
+        views[identity.id] = RunTree(diagnosed, [], still_open, replay)
+        if identity.parent_id in views:
+            views[identity.parent_id].children.append(views[identity.id])
     return views[run_id]

@@ -1,12 +1,14 @@
 """Rank what separates failed runs from good ones.
 
 LightGBM ranks the features on most of the runs. A feature is named only if it then predicts the
-held-out runs clearly better than those named before it, so a mere companion of a cause is not.
+held-out runs clearly better than those named before it. That leaves out a feature which is merely
+correlated with a cause.
 """
 
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf, log
 from typing import Any
 
 from otel_agent.reports.errors import ReportError
@@ -18,7 +20,7 @@ MIN_OF_EACH = 30
 HELD_OUT = 0.4
 CANDIDATES = 6
 MIN_Z = 2.33  # standard errors by which the held-out loss must fall
-MIN_GAIN = 0.01  # and the share of the loss that this must be
+MIN_GAIN = 0.01  # the least share of the loss that a feature must remove
 MIN_SIDE = 10  # runs on each side of a split
 MAX_CATEGORIES = 50
 _TREES = 80
@@ -40,7 +42,7 @@ _PARAMETERS = {
 
 @dataclass(frozen=True, slots=True)
 class Factor:
-    """Its counts are of held-out runs."""
+    """A feature that goes with failure. The counts are of held-out runs."""
 
     name: str
     split: str
@@ -60,41 +62,47 @@ class Factor:
 
 
 @dataclass(frozen=True, slots=True)
-class Why:
+class FailureAnalysis:
     runs: int
     failed: int
     held_out: int  # 0 where there are too few runs to try
     factors: list[Factor]
 
 
-def find_why(failed: list[bool], features: list[Feature], update: Callable[[int, int], Any]) -> Why:
+def find_why(
+    failed: list[bool], features: list[Feature], update: Callable[[int, int], Any]
+) -> FailureAnalysis:
     try:
         import lightgbm  # noqa: F401
         import numpy as np
-    except (ImportError, OSError) as error:  # OSError: it cannot load the OpenMP library
+    except (ImportError, OSError) as error:  # An OSError means that OpenMP is missing.
         raise ReportError(
             f"--why needs LightGBM ({error}); install it with: pip install lightgbm"
         ) from error
     runs, failures = len(failed), sum(failed)
     if runs < MIN_RUNS or min(failures, runs - failures) < MIN_OF_EACH:
-        return Why(runs, failures, 0, [])
-    held = np.random.default_rng(0).permutation(runs) < runs * HELD_OUT
-    study = _Study(np.array(failed, float), held, [f for f in features if len(set(f.values)) > 1])
-    return Why(runs, failures, int(held.sum()), study.factors(update) if study.features else [])
+        return FailureAnalysis(runs, failures, 0, [])
+    is_held_out = np.random.default_rng(0).permutation(runs) < runs * HELD_OUT
+    study = _Ranking(
+        np.array(failed, float), is_held_out, [f for f in features if len(set(f.values)) > 1]
+    )
+    return FailureAnalysis(
+        runs, failures, int(is_held_out.sum()), study.factors(update) if study.features else []
+    )
 
 
-class _Study:
-    def __init__(self, failed: Any, held: Any, features: list[Feature]) -> None:
+class _Ranking:
+    def __init__(self, failed: Any, is_held_out: Any, features: list[Feature]) -> None:
         import numpy as np
 
-        self.failed, self.held, self.features = failed, held, features
+        self.failed, self.is_held_out, self.features = failed, is_held_out, features
         self.levels = [
             [value for value, _ in Counter(feature.values).most_common(MAX_CATEGORIES)]
             for feature in features
         ]
-        self.columns = [np.array(self._coded(index), float) for index in range(len(features))]
+        self.columns = [np.array(self._encoded(index), float) for index in range(len(features))]
 
-    def _coded(self, index: int) -> list[Any]:
+    def _encoded(self, index: int) -> list[Any]:
         feature = self.features[index]
         if feature.shape != "category":
             return feature.values
@@ -104,27 +112,27 @@ class _Study:
     def factors(self, update: Callable[[int, int], Any]) -> list[Factor]:
         _, gains = self._fit(list(range(len(self.features))))
         ranked = [int(index) for index in (-gains).argsort(kind="stable") if gains[index] > 0]
-        loss = self._loss(self.failed[~self.held].mean())
-        whole = loss.mean()
+        loss = self._loss(self.failed[~self.is_held_out].mean())
+        baseline = loss.mean()
         kept: list[int] = []
         found = []
         for done, index in enumerate(ranked[:CANDIDATES]):
             update(done + 1, CANDIDATES + 1)
-            lower, _ = self._fit([*kept, index])
-            fall = loss - lower
-            clear = fall.mean() > MIN_Z * fall.std() / len(fall) ** 0.5
-            gain = float(fall.mean() / whole)
+            new_loss, _ = self._fit([*kept, index])
+            improvement = loss - new_loss
+            clear = improvement.mean() > MIN_Z * improvement.std() / len(improvement) ** 0.5
+            gain = float(improvement.mean() / baseline)
             if clear and gain >= MIN_GAIN and (factor := self._factor(index, gain)):
                 kept.append(index)
                 found.append(factor)
-                loss = lower
+                loss = new_loss
         return found
 
     def _loss(self, predicted: Any) -> Any:
         import numpy as np
 
         chance = np.clip(predicted, 1e-6, 1 - 1e-6)
-        return -np.log(np.where(self.failed[self.held] > 0, chance, 1 - chance))
+        return -np.log(np.where(self.failed[self.is_held_out] > 0, chance, 1 - chance))
 
     def _fit(self, indices: list[int]) -> tuple[Any, Any]:
         """The loss on each held-out run, and how much each feature helped in training."""
@@ -134,34 +142,38 @@ class _Study:
         table = np.column_stack([self.columns[index] for index in indices])
         shapes = [self.features[index].shape for index in indices]
         data = lightgbm.Dataset(
-            table[~self.held],
-            self.failed[~self.held],
+            table[~self.is_held_out],
+            self.failed[~self.is_held_out],
             categorical_feature=[n for n, shape in enumerate(shapes) if shape == "category"],
         )
         rising = [int(shape == "grows") for shape in shapes]
         model = lightgbm.train(_PARAMETERS | {"monotone_constraints": rising}, data, _TREES)
-        predicted = model.predict(table[self.held], num_threads=1)
+        predicted = model.predict(table[self.is_held_out], num_threads=1)
         return self._loss(predicted), model.feature_importance("gain")
 
     def _factor(self, index: int, gain: float) -> Factor | None:
-        """The one split that best parts the training runs, counted on the others."""
-        train = ~self.held
+        """Choose the best split on the training runs, and count it on the held-out runs."""
+        train = ~self.is_held_out
         best = max(
             self._splits(index),
-            key=lambda s: _parting(self.failed[train], s[1][train]),
+            key=lambda s: _split_score(self.failed[train], s[1][train]),
             default=None,
         )
         if best is None:
             return None
-        feature, failed, inside = self.features[index], self.failed[self.held], best[1][self.held]
-        here, there = failed[inside], failed[~inside]
-        if min(len(here), len(there)) < MIN_SIDE or here.mean() <= there.mean():
+        feature, failed, inside = (
+            self.features[index],
+            self.failed[self.is_held_out],
+            best[1][self.is_held_out],
+        )
+        matching, others = failed[inside], failed[~inside]
+        if min(len(matching), len(others)) < MIN_SIDE or matching.mean() <= others.mean():
             return None
-        counts = len(here), int(here.sum()), len(there), int(there.sum())
+        counts = len(matching), int(matching.sum()), len(others), int(others.sum())
         return Factor(feature.name, feature.words.replace("{}", best[0], 1), *counts, gain)
 
     def _splits(self, index: int) -> Any:
-        """Words for each way to pick some runs, and which it picks."""
+        """Yield each possible split as its description and a mask of the runs that it selects."""
         feature, column = self.features[index], self.columns[index]
         if feature.shape == "category":
             for code, value in enumerate(self.levels[index]):
@@ -174,16 +186,14 @@ class _Study:
                 yield f"at most {figure}", column <= bound
 
 
-def _parting(failed: Any, inside: Any) -> float:
-    """The log likelihood with one failure rate on each side, where more fail inside."""
-    from math import inf, log
-
-    here, there = failed[inside], failed[~inside]
-    if min(len(here), len(there)) < MIN_SIDE or here.mean() <= there.mean():
+def _split_score(failed: Any, inside: Any) -> float:
+    """The log likelihood of a split, or minus infinity unless the selected runs fail more."""
+    matching, others = failed[inside], failed[~inside]
+    if min(len(matching), len(others)) < MIN_SIDE or matching.mean() <= others.mean():
         return -inf
     return sum(
         number * log(number / len(side))
-        for side in (here, there)
+        for side in (matching, others)
         for number in (float(side.sum()), float(len(side) - side.sum()))
         if number
     )

@@ -71,7 +71,7 @@ class Settings:
 
 
 SETTINGS = {item.name: item.metadata for item in fields(Settings) if item.metadata}
-# Those that `otel_agent.run` takes too.
+# The settings that `otel_agent.run` also takes as arguments.
 RUN_SETTINGS = (
     *(name for name in SETTINGS if name.startswith("max_")),
     *("guard_mode", "on_near_budget", "fallback_model", "last_round"),
@@ -114,7 +114,7 @@ def _from_environment(
 
 
 def unquoted(value: str) -> str:
-    """An env file passes on the quotes and line end that a shell would have removed."""
+    """Strip the quotes and line end that a shell would remove, but an env file passes on."""
     value = value.strip()
     return value[1:-1].strip() if value[:1] in "\"'" and value[-1:] == value[:1] else value
 
@@ -150,7 +150,7 @@ def read_settings(
     book = read_price_book(tables, mistakes)
     unreadable = "currency" in given and "currency" not in parsed
     if unreadable:
-        # The user's amounts are in a currency that we could not read.
+        # We do not know the currency of the user's own prices, so none of them can be used.
         broken = {name: replace(price, broken=True) for name, price in book.models.items()}
         hosts = {name: replace(host, fee=0.0) for name, host in book.hosts.items()}
         tools = {name: replace(tool, cost=None) for name, tool in book.tools.items()}

@@ -19,7 +19,7 @@ RATES = (
     "reasoning",
     "web_search",
 )
-_LOWEST_RATE = 0.0005  # far under any model's, and over any price per token
+_LOWEST_RATE = 0.0005  # Anything lower must be a price per token, given by mistake.
 _DATED = re.compile(r"[-@](\d{4}-\d{2}-\d{2}|\d{8}|\d{6}|\d{4}|latest)$")
 Parsers = Mapping[str, Callable[[Any], Any]]
 Rates = dict[str, float]
@@ -30,11 +30,12 @@ class OwnPrice:
     """Rates are per million tokens; `web_search` is per search."""
 
     rates: Rates = field(default_factory=dict)
-    long_context: tuple[tuple[int, Rates], ...] = ()  # each applies above its input tokens
+    long_context: tuple[tuple[int, Rates], ...] = ()  # rates above so many input tokens
     service_tiers: dict[str, Rates] = field(default_factory=dict)
     currency: str | None = None
     context_window: int | None = None
-    # A price with a mistake leaves the model unpriced: the table's would be a wrong number.
+    # A price with a mistake leaves the model unpriced, because the user meant to replace the
+    # table's price.
     broken: bool = False
 
 
@@ -52,7 +53,7 @@ class ToolConfig:
     max_result_tokens: int | None = None
 
 
-_PLAIN_HOST, _PLAIN_TOOL = HostConfig(), ToolConfig()
+_DEFAULT_HOST, _DEFAULT_TOOL = HostConfig(), ToolConfig()
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,11 +72,11 @@ class PriceBook:
 
     def host(self, name: str | None, port: int | None) -> HostConfig:
         if not self.hosts or name is None:
-            return _PLAIN_HOST
-        return self.hosts.get(f"{name}:{port}") or self.hosts.get(name, _PLAIN_HOST)
+            return _DEFAULT_HOST
+        return self.hosts.get(f"{name}:{port}") or self.hosts.get(name, _DEFAULT_HOST)
 
     def tool(self, name: str) -> ToolConfig:
-        return self.tools.get(name.lower(), _PLAIN_TOOL) if self.tools else _PLAIN_TOOL
+        return self.tools.get(name.lower(), _DEFAULT_TOOL) if self.tools else _DEFAULT_TOOL
 
 
 def normal_key(key: str) -> str:
@@ -83,7 +84,7 @@ def normal_key(key: str) -> str:
 
 
 def _read(path: str, table: object, parsers: Parsers, mistakes: list[Mistake]) -> dict[str, Any]:
-    if table is None:  # listed twice, which has been said
+    if table is None:  # It was listed twice, and `_entries` has reported that.
         return {}
     if not isinstance(table, dict):
         mistakes.append(Mistake(path, table, f"write a table: [{path}] with its keys below it"))
@@ -128,7 +129,7 @@ def _per_million(value: object) -> float:
 
 
 def _host_name(key: str) -> str:
-    """People paste the base URL."""
+    """Reduce a key to host and port, because people paste a whole base URL."""
     return key.split("://")[-1].split("/")[0].replace("[", "").replace("]", "")
 
 

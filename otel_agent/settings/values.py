@@ -116,6 +116,6 @@ def function(value: object) -> object:
 
 
 def store(value: object) -> str | None:
-    """None for off, "" for the default place, else a path."""
+    """Return None for off, "" for the default place, or a path."""
     word = str(value).strip()
     return None if word.lower() in _FALSE else "" if word.lower() in _TRUE else word

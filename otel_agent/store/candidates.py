@@ -10,7 +10,7 @@ from otel_agent.store.runs import read_family
 from otel_agent.store.search import Selection
 from otel_agent.store.sums import outermost
 
-_NEARLY = 1 - 1e-6  # sums in another order differ in their last digits
+_ROUNDING_MARGIN = 1 - 1e-6  # Floats summed in another order differ in their last digits.
 _HAS_CHILDREN = "total_rounds > rounds"
 _MIGHT_REACH = {
     "max_run_tokens": "total_tokens >= ?",
@@ -18,7 +18,7 @@ _MIGHT_REACH = {
     "max_rounds": "total_rounds - 1 >= ?",
     "max_tool_failures": f"failed_tools >= ? OR {_HAS_CHILDREN}",
     "max_stalled_rounds": f"rounds - 1 >= ? OR {_HAS_CHILDREN}",
-    # A run that crosses midnight is taken anyway.
+    # A run that crosses midnight belongs to two days, so it is always a candidate.
     "max_daily_cost": (
         f"start_ns / {DAY_NS} != end_ns / {DAY_NS} OR start_ns / {DAY_NS}"
         " IN (SELECT hour / 24 FROM run_spend GROUP BY 1 HAVING sum(cost) >= ?)"
@@ -37,9 +37,10 @@ def candidates(
     rows = db.execute(
         f"SELECT id FROM runs WHERE {where} AND {outermost(selection)[0]}"
         f" AND ({' OR '.join(_MIGHT_REACH[name] for name in limits)}) ORDER BY start_ns",
-        [*values, *values, *(limit * _NEARLY for limit in limits.values())],
+        [*values, *values, *(limit * _ROUNDING_MARGIN for limit in limits.values())],
     ).fetchall()
-    inside: set[str] = set()  # a filter can pick a run, skip its child, and pick the grandchild
+    # A filter can pick a run and its grandchild but not the child, and neither may come twice.
+    inside: set[str] = set()
     for done, (run_id,) in enumerate(rows):
         update(done, len(rows))
         if run_id not in inside:

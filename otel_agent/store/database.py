@@ -15,21 +15,22 @@ APPLICATION_ID = 0x6F746167  # "otag"
 BUSY_SECONDS = 5.0
 FORK_WAIT_SECONDS = 5.0
 
-# Held while the writer has a connection: SQLite's locks go wrong in a child that inherits one.
-# If a stuck disk outlasts the wait, the child finds this held for good, and so never writes.
+# The writer holds this while it has a connection, and a fork waits for it, because SQLite's locks
+# break in a child that inherits a connection. If that wait times out, the lock stays held in the
+# child, which then never writes.
 no_fork = threading.RLock()
 
 
-def _forked() -> None:
-    with suppress(RuntimeError):  # the wait ran out
+def _release_after_fork() -> None:
+    with suppress(RuntimeError):  # The wait timed out, so we do not hold the lock.
         no_fork.release()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=lambda: no_fork.acquire(timeout=FORK_WAIT_SECONDS),
-        after_in_parent=_forked,
-        after_in_child=_forked,
+        after_in_parent=_release_after_fork,
+        after_in_child=_release_after_fork,
     )
 
 
@@ -46,7 +47,7 @@ def store_path(setting: str | None) -> Path:
 
 
 def open_store(path: Path, *, create: bool, wait: float = BUSY_SECONDS) -> sqlite3.Connection:
-    """In autocommit mode: a writer begins its own transactions."""
+    """Open a connection in autocommit mode, so a writer must begin its own transactions."""
     try:
         if create and not path.exists():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -91,7 +92,7 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
     if _version(db, path) == 0:
         db.execute("BEGIN IMMEDIATE")
         if _version(db, path) == 0:  # another process may have been quicker
-            with suppress(OSError):  # an empty file that the user made
+            with suppress(OSError):  # The user may have made the file, with a wider mode.
                 path.chmod(0o600)
             for statement in (*runs.TABLES, *evidence.TABLES):
                 db.execute(statement)
@@ -106,7 +107,7 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
             raise
     db.execute("PRAGMA synchronous = NORMAL")
     db.execute("PRAGMA foreign_keys = ON")
-    db.execute("PRAGMA secure_delete = ON")  # a prompt past its retention is really gone
+    db.execute("PRAGMA secure_delete = ON")  # Overwrite expired prompts on the disk too.
 
 
 def _version(db: sqlite3.Connection, path: Path) -> int:

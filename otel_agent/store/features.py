@@ -12,10 +12,10 @@ from typing import Any, Literal
 
 from otel_agent.store.search import Selection
 
-MAX_RUNS = 50_000  # the latest
-MAX_TOOLS = 30  # the most used
+MAX_RUNS = 50_000  # Only the latest runs are analysed.
+MAX_TOOLS = 30  # Only the most used tools become features.
 
-# A run that fails stops growing, so for what `grows` only "more" can be a cause.
+# A failure ends a run early, so a small value of a feature that "grows" is an effect, not a cause.
 Shape = Literal["category", "number", "grows"]
 
 
@@ -55,12 +55,14 @@ def features(db: sqlite3.Connection, selection: Selection) -> tuple[list[bool], 
         Feature(name, shape, words, column)
         for (name, _, shape, words), column in zip(_COLUMNS, columns, strict=True)
     ]
-    found.append(Feature("concurrency", "grows", "{} other runs under way", _under_way(db, starts)))
+    found.append(
+        Feature("concurrency", "grows", "{} other runs under way", _concurrent_runs(db, starts))
+    )
     return failed, found + _result_sizes(db, numbers)
 
 
-def _under_way(db: sqlite3.Connection, starts: list[int]) -> list[int]:
-    """When each run began, whatever the filters."""
+def _concurrent_runs(db: sqlite3.Connection, starts: list[int]) -> list[int]:
+    """How many other runs were going as each one began, including those that are filtered out."""
     spans = db.execute("SELECT start_ns, end_ns FROM runs WHERE NOT replay AND rounds").fetchall()
     begun, ended = sorted(span[0] for span in spans), sorted(span[1] for span in spans)
     return [max(bisect_left(begun, at) - bisect_right(ended, at), 0) for at in starts]

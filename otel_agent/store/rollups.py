@@ -13,7 +13,7 @@ DAY_NS = 24 * HOUR_NS
 
 _RUN = "run INTEGER NOT NULL REFERENCES runs (number) ON DELETE CASCADE, n INTEGER NOT NULL"
 _KEY = "PRIMARY KEY (run, n)"
-# The same names as in `runs`, so that one expression sums the spend of any of these tables.
+# These have the same names as in `runs`, so that one expression sums the spend of any table.
 _SPEND = """cost REAL, unpriced INTEGER NOT NULL, estimated INTEGER NOT NULL,
     assumed INTEGER NOT NULL, maybe_billed INTEGER NOT NULL"""
 TABLES = (
@@ -32,7 +32,7 @@ TABLES = (
     f"""CREATE TABLE run_findings ({_RUN},
         kind TEXT NOT NULL, cost REAL, estimated INTEGER NOT NULL, {_KEY}
     ) WITHOUT ROWID""",
-    # Requests that began a conversation and got a sound reply.
+    # Requests that began a conversation and got a good reply.
     f"""CREATE TABLE run_openings ({_RUN},
         start_ns INTEGER NOT NULL, model TEXT, input_hash TEXT NOT NULL, {_SPEND},
         prefix_hash TEXT NOT NULL, prefix_tokens INTEGER NOT NULL, prefix_saving REAL NOT NULL,
@@ -75,7 +75,7 @@ def _cost(steps: list[Any]) -> Any:
 
 
 def spend_of(calls: list[ModelStep]) -> Row:
-    """The values of the spend columns. They count as the run's ledger does."""
+    """The values of the spend columns, counted by the same rules as the run's totals."""
     unpriced = estimated = assumed = maybe_billed = 0
     for call in calls:
         estimated += call.estimated
@@ -112,9 +112,11 @@ def _spend(record: RunRecord, calls: list[ModelStep]) -> list[Row]:
     for step in record.steps:
         if step.cost is not None and isinstance(step, ToolStep):
             paid[step.end_ns // HOUR_NS].append(step)
-    rows += [_other(hour, (_cost(steps), 0, 0, 0, 0), 0) for hour, steps in paid.items()]
+    rows += [
+        _row_without_model(hour, (_cost(steps), 0, 0, 0, 0), 0) for hour, steps in paid.items()
+    ]
     if record.totals.dropped_steps:
-        rows.append(_not_kept(record, calls))
+        rows.append(_dropped_steps_row(record, calls))
     return rows
 
 
@@ -123,12 +125,12 @@ def _rejected(call: ModelStep, asked_again: bool) -> bool:
     return call.failure is None and (refused or asked_again)
 
 
-def _other(hour: int, spend: Row, calls: int, tokens: Row = (None, None)) -> Row:
+def _row_without_model(hour: int, spend: Row, calls: int, tokens: Row = (None, None)) -> Row:
     return hour, None, None, None, *spend, calls, 0, 0, *tokens, None
 
 
-def _not_kept(record: RunRecord, calls: list[ModelStep]) -> Row:
-    """What the middle of a very long run spent, so that every table has the same total."""
+def _dropped_steps_row(record: RunRecord, calls: list[ModelStep]) -> Row:
+    """What the dropped steps of a very long run spent, so that every table has the same total."""
     totals = record.totals
     _, unpriced, estimated, _, maybe_billed = spend_of(calls)
     spend = (
@@ -143,11 +145,11 @@ def _not_kept(record: RunRecord, calls: list[ModelStep]) -> Row:
         totals.output_tokens and totals.output_tokens - sum(c.output_tokens or 0 for c in calls),
     )
     hour = (record.start_ns + record.end_ns) // 2 // HOUR_NS
-    return _other(hour, spend, totals.rounds - len(calls), tokens)
+    return _row_without_model(hour, spend, totals.rounds - len(calls), tokens)
 
 
 @dataclass(slots=True)
-class _Tool:
+class _ToolTotals:
     steps: list[ToolStep] = field(default_factory=list)
     tokens: float = 0.0
     cost: float | None = None
@@ -155,7 +157,7 @@ class _Tool:
 
 
 def _tools(calls: list[ModelStep], steps: list[ToolStep]) -> list[Row]:
-    tools: defaultdict[str, _Tool] = defaultdict(_Tool)
+    tools: defaultdict[str, _ToolTotals] = defaultdict(_ToolTotals)
     for step in steps:
         tools[step.name].steps.append(step)
     for call in calls:
@@ -184,7 +186,7 @@ def _tools(calls: list[ModelStep], steps: list[ToolStep]) -> list[Row]:
 
 def _openings(record: RunRecord, calls: list[ModelStep]) -> list[Row]:
     rows = []
-    # A failed run that is started again is a retry, and is counted as one.
+    # The first call of a restarted run counts as a retry, so it is not also a duplicate.
     for call in calls[1:] if "run" in record.totals.retries else calls:
         opens = call.follows is None and call.repeats is None
         if opens and call.cost and call.context.total and visible_failure(call) is None:
@@ -201,8 +203,8 @@ def _openings(record: RunRecord, calls: list[ModelStep]) -> list[Row]:
 def _context(record: RunRecord, calls: list[ModelStep]) -> Row:
     billed = [call.context for call in calls if call.cost is not None]
     first = next((call for call in calls if call.operation != "embeddings"), calls[0])
-    # What led up to a failure, as opposed to what the program did about it.
-    sound = [
+    # `--why` looks for causes, so it must not count the rounds that a failure itself added.
+    productive = [
         call
         for call in calls
         if call.repeats is None and call.failure is None and call.seq not in record.wasted
@@ -222,7 +224,7 @@ def _context(record: RunRecord, calls: list[ModelStep]) -> Row:
             ),
             default=0,
         ),
-        len(sound),
+        len(productive),
         *(first.system_hash, first.tools_hash),
         *(saved.clipped_tokens, saved.clipped_cost, saved.cacheable_tokens, saved.cacheable_cost),
         *(saved.repeated_calls, saved.repeated_seconds, saved.repeated_cost),

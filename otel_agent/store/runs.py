@@ -29,7 +29,7 @@ _COLUMNS = {
     "replay": "INTEGER NOT NULL",
     "root_cause": "TEXT",
     "findings": "INTEGER NOT NULL",
-    "model": "TEXT",  # the first that it asked for
+    "model": "TEXT",  # the first model that the run asked for
     "rounds": "INTEGER NOT NULL",
     "tool_calls": "INTEGER NOT NULL",
     "failed_tools": "INTEGER NOT NULL",
@@ -43,7 +43,7 @@ _COLUMNS = {
     "assumed": "INTEGER NOT NULL",
     "maybe_billed": "INTEGER NOT NULL",
     "wasted_cost": "REAL NOT NULL",
-    # With child runs. For sorting and filtering only.
+    # These include child runs, so use them only to sort and filter.
     "total_cost": "REAL",
     "total_tokens": "INTEGER NOT NULL",
     "total_rounds": "INTEGER NOT NULL",
@@ -82,13 +82,20 @@ def write_run(
     still_open: bool,
     replay: bool,
 ) -> None:
-    """An update keeps the row, so that what refers to it stays."""
-    who, totals, calls = record.identity, record.totals, record.model_steps
-    known = db.execute("SELECT number FROM runs WHERE id = ?", (who.id,)).fetchone()
+    """Insert or update a run. An update keeps its row number, which its content refers to."""
+    identity, totals, calls = record.identity, record.totals, record.model_steps
+    known = db.execute("SELECT number FROM runs WHERE id = ?", (identity.id,)).fetchone()
     chats = [call for call in calls if call.operation != "embeddings"] or calls
     row = (
-        *(who.id, who.parent_id, launch_id, who.agent, who.task_id, who.session),
-        *(who.config_version, who.trace_id, record.start_ns, record.end_ns),
+        *(
+            identity.id,
+            identity.parent_id,
+            launch_id,
+            identity.agent,
+            identity.task_id,
+            identity.session,
+        ),
+        *(identity.config_version, identity.trace_id, record.start_ns, record.end_ns),
         *(record.outcome, still_open, replay),
         *(record.root_cause and record.root_cause.name, len(record.findings)),
         chats[0].request_model if chats else None,
@@ -115,7 +122,7 @@ def write_run(
 
 
 class DamagedRun(sqlite3.DatabaseError):
-    """The store is sound, but one record in it is not."""
+    """One run's record cannot be read, though the rest of the store can."""
 
 
 def _unpacked(rows: Iterable[tuple[str, bytes]]) -> list[RunRecord]:
@@ -152,7 +159,7 @@ def child_runs(db: sqlite3.Connection, run_id: str) -> list[RunRecord]:
 def read_family(db: sqlite3.Connection, run_id: str) -> list[RunRecord]:
     """The run, then those inside it at any depth, each after its parent."""
     family = _unpacked(db.execute(f"{_RECORDS} WHERE id = ?", (run_id,)))
-    for record in family:  # it grows as we go
+    for record in family:  # The loop also visits the children that it appends.
         family += child_runs(db, record.identity.id)
     return family
 

@@ -15,18 +15,18 @@ _ORDERS: dict[Order, str] = {
     "duration": "end_ns - start_ns",
     "waste": "wasted_cost",
 }
-# A child whose parent was never stored, or has been pruned, stands for itself.
+# A child whose parent was never stored, or has been pruned, counts as outermost.
 _OUTERMOST = "NOT EXISTS (SELECT 1 FROM runs AS above WHERE above.id = runs.parent_id)"
 _MATCHES_SHOWN = 5
 
 
 def spend_sums(table: str) -> str:
-    doubts = ("unpriced", "estimated", "assumed", "maybe_billed")
-    return ", ".join([f"sum({table}.cost)", *(f"total({table}.{name})" for name in doubts)])
+    counts = ("unpriced", "estimated", "assumed", "maybe_billed")
+    return ", ".join([f"sum({table}.cost)", *(f"total({table}.{name})" for name in counts)])
 
 
 def spend_from(currency: str, values: Any) -> Spend:
-    """From the five values of `spend_sums`."""
+    """Make a `Spend` from the five columns that `spend_sums` selects."""
     return Spend(currency, values[0], *map(int, values[1:5]))
 
 
@@ -69,8 +69,8 @@ class Selection:
 
 
 @dataclass(frozen=True, slots=True)
-class Listed:
-    """One line of a list. Its counts and costs include the runs inside it."""
+class ListedRun:
+    """A row of `otel-agent runs`. Its counts and costs include the runs inside it."""
 
     id: str
     parent_id: str | None
@@ -118,8 +118,8 @@ def count_runs(db: sqlite3.Connection, selection: Selection, *, children: bool) 
 
 def list_runs(
     db: sqlite3.Connection, selection: Selection, order: Order, limit: int, *, children: bool
-) -> list[Listed]:
-    """The greatest first. A limit of 0 is no limit."""
+) -> list[ListedRun]:
+    """List runs in descending order. A limit of 0 lists all."""
     where, values = _listed_where(selection, children)
     rows = db.execute(
         "SELECT id, parent_id, agent, task_id, session, config_version, trace_id, start_ns, end_ns,"
@@ -140,7 +140,7 @@ def list_runs(
             facts[:1],
         ).fetchone()
         facts += [tuple(kind for (kind,) in kinds), *sums[:7], spend_from(currency, sums[7:])]
-        listed.append(Listed(*facts))
+        listed.append(ListedRun(*facts))
     return listed
 
 

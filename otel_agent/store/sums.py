@@ -12,14 +12,14 @@ from otel_agent.store.rollups import HOUR_NS
 from otel_agent.store.search import Selection, spend_from, spend_sums
 
 Row = Sequence[Any]
-Made = TypeVar("Made")
+Result = TypeVar("Result")
 NO_MODEL = "(tools and steps not kept)"
 CONTEXT_PARTS = ("system", "tool_definitions", "history", "tool_results")
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
-    """Runs that share a name. A run inside another of the group adds its spend, but no run."""
+class RunSums:
+    """Sums over a group of runs. One inside another of the group adds its spend, but no count."""
 
     name: str | None
     runs: int
@@ -34,7 +34,7 @@ class Group:
 
 
 @dataclass(frozen=True, slots=True)
-class Calls:
+class ModelSums:
     name: str
     calls: int
     failed: int
@@ -46,7 +46,7 @@ class Calls:
 
 
 @dataclass(frozen=True, slots=True)
-class Hour:
+class HourSums:
     start_ns: int
     model: str
     calls: int
@@ -54,17 +54,17 @@ class Hour:
 
 
 @dataclass(frozen=True, slots=True)
-class Tool:
+class ToolSums:
     name: str
     calls: int
     failed: int
     fees: float | None
     result_tokens: int  # estimated, and counted in every round that was billed for them
-    spend: Spend  # on those tokens, which is a part of the models' spend
+    spend: Spend  # the cost of those tokens, which is also in the models' spend
 
 
 @dataclass(frozen=True, slots=True)
-class Share:
+class CategorySums:
     """The runs or requests of some kind, and what they cost."""
 
     name: str | None
@@ -79,7 +79,7 @@ def currencies(db: sqlite3.Connection, selection: Selection) -> list[str]:
 
 
 def outermost(selection: Selection) -> tuple[str, list[Any]]:
-    """True of a run unless its parent is selected too."""
+    """An SQL condition that holds for a run unless its parent is selected too."""
     where, values = selection.sql()
     inside = f"SELECT 1 FROM runs AS above WHERE above.id = runs.parent_id AND {where}"
     return f"(parent_id IS NULL OR NOT EXISTS ({inside}))", values
@@ -93,13 +93,13 @@ def _group_sums(counted: str) -> str:
     )
 
 
-def _group(currency: str, row: Row) -> Group:
-    name, runs, failed, seconds, calls, retries, sent, made, wasted, *spend = row
+def _group(currency: str, row: Row) -> RunSums:
+    name, runs, failed, seconds, calls, retries, tokens_in, tokens_out, wasted, *spend = row
     counts = int(runs), int(failed), seconds, int(calls), int(retries)
-    return Group(name, *counts, sent, made, wasted, spend_from(currency, spend))
+    return RunSums(name, *counts, tokens_in, tokens_out, wasted, spend_from(currency, spend))
 
 
-def group_total(db: sqlite3.Connection, selection: Selection, name: str) -> Group:
+def group_total(db: sqlite3.Connection, selection: Selection, name: str) -> RunSums:
     where, values = selection.sql()
     row = db.execute(
         f"SELECT ?, {_group_sums('outermost')} FROM"
@@ -109,24 +109,27 @@ def group_total(db: sqlite3.Connection, selection: Selection, name: str) -> Grou
     return _group(str(selection.currency), row)
 
 
-def _added(rows: Iterable[Row]) -> list[Any]:
-    """Column by column, without the first. What no row knows stays unknown."""
+def _column_sums(rows: Iterable[Row]) -> list[Any]:
+    """Sum every column but the first. A column that is None in every row stays None."""
     columns = ([v for v in column if v is not None] for column in list(zip(*rows, strict=True))[1:])
     return [sum(known) if known else None for known in columns]
 
 
-def _top(rows: list[Any], most: int) -> list[Any]:
-    """The rest become one row, so that a table still sums to the total. 0 keeps all."""
-    if not most or len(rows) <= most + 1:
+def _top_rows(rows: list[Any], max_rows: int) -> list[Any]:
+    """Merge the rows past `max_rows` into one, so that the total is unchanged. 0 keeps all."""
+    if not max_rows or len(rows) <= max_rows + 1:
         return rows
-    return [*rows[:most], (f"({len(rows) - most:,} others)", *_added(rows[most:]))]
+    return [
+        *rows[:max_rows],
+        (f"({len(rows) - max_rows:,} others)", *_column_sums(rows[max_rows:])),
+    ]
 
 
-class Sums:
-    """It keeps its runs in the temporary table `chosen`, so use one at a time."""
+class SumQueries:
+    """The queries of one report. They share the temporary table `chosen`, so use one at a time."""
 
-    def __init__(self, db: sqlite3.Connection, selection: Selection, most: int) -> None:
-        self._db, self._most, self.currency = db, most, str(selection.currency)
+    def __init__(self, db: sqlite3.Connection, selection: Selection, max_rows: int) -> None:
+        self._db, self._max_rows, self.currency = db, max_rows, str(selection.currency)
         where, values = selection.sql()
         db.execute("DROP TABLE IF EXISTS temp.chosen")
         db.execute(
@@ -138,16 +141,16 @@ class Sums:
     def _rows(self, query: str) -> list[Any]:
         return self._db.execute(query).fetchall()
 
-    def _over(self, table: str, columns: str, rest: str = "") -> list[Any]:
+    def _query_rollup(self, table: str, columns: str, rest: str = "") -> list[Any]:
         return self._rows(
             f"SELECT {columns} FROM chosen CROSS JOIN {table} AS t ON run = number {rest}"
         )
 
-    def _made(self, kind: Callable[..., Made], rows: Iterable[Row]) -> list[Made]:
-        """From rows that end in the five values of a spend."""
+    def _build(self, kind: Callable[..., Result], rows: Iterable[Row]) -> list[Result]:
+        """Make a `kind` from each row. The last five columns become its `Spend`."""
         return [kind(*row[:-5], spend_from(self.currency, row[-5:])) for row in rows]
 
-    def total(self) -> Group:
+    def total(self) -> RunSums:
         query = f"SELECT NULL, {_group_sums('outermost')} FROM chosen"
         return _group(self.currency, self._rows(query)[0])
 
@@ -165,7 +168,7 @@ class Sums:
             )
         )
 
-    def groups(self, column: Literal["agent", "task_id", "config_version"]) -> list[Group]:
+    def groups(self, column: Literal["agent", "task_id", "config_version"]) -> list[RunSums]:
         counted = (
             f"(outermost OR {column} IS NOT"
             f" (SELECT above.{column} FROM runs AS above WHERE above.id = chosen.parent_id))"
@@ -174,17 +177,17 @@ class Sums:
             f"SELECT {column}, {_group_sums(counted)} FROM chosen"
             " GROUP BY 1 ORDER BY sum(cost) DESC, sum(input_tokens) DESC, 1"
         )
-        return [_group(self.currency, row) for row in _top(rows, self._most)]
+        return [_group(self.currency, row) for row in _top_rows(rows, self._max_rows)]
 
-    def causes(self) -> list[Share]:
+    def causes(self) -> list[CategorySums]:
         rows = self._rows(
             f"SELECT root_cause, count(*), {spend_sums('chosen')} FROM chosen"
             " WHERE outermost AND outcome = 'failed' GROUP BY 1 ORDER BY 2 DESC"
         )
-        return self._made(Share, _top(rows, self._most))
+        return self._build(CategorySums, _top_rows(rows, self._max_rows))
 
-    def models_and_hours(self) -> tuple[list[Calls], list[Hour]]:
-        rows = self._over(
+    def models_and_hours(self) -> tuple[list[ModelSums], list[HourSums]]:
+        rows = self._query_rollup(
             "run_spend",
             "hour, operation IS NULL, requested, answered, sum(calls), sum(failures),"
             " sum(rejected), sum(t.input_tokens), sum(t.output_tokens), sum(cached_tokens),"
@@ -198,43 +201,47 @@ class Sums:
         by_model: defaultdict[str, list[Row]] = defaultdict(list)
         by_hour: defaultdict[tuple[int, str], list[Row]] = defaultdict(list)
         for hour, no_model, requested, answered, *sums in rows:
-            # A failed call names only an alias; it belongs with the model that answers to that.
+            # A failed call has only the requested alias, so count it under the model behind that.
             if not answered and len(answers[requested]) == 1:
                 (answered,) = answers[requested]
             name = NO_MODEL if no_model else answered or requested or "unknown"
             by_model[name].append((name, *sums))
             by_hour[hour, name].append((name, sums[0], *sums[6:]))
-        models: list[Row] = [(name, *_added(group)) for name, group in by_model.items()]
+        models: list[Row] = [(name, *_column_sums(group)) for name, group in by_model.items()]
         models.sort(key=lambda row: (row[-5] or 0, row[1]), reverse=True)
-        hours = ((at * HOUR_NS, name, *_added(group)) for (at, name), group in by_hour.items())
-        return self._made(Calls, _top(models, self._most)), self._made(Hour, hours)
+        hours = (
+            (at * HOUR_NS, name, *_column_sums(group)) for (at, name), group in by_hour.items()
+        )
+        return self._build(ModelSums, _top_rows(models, self._max_rows)), self._build(
+            HourSums, hours
+        )
 
-    def priced_chats(self) -> list[Calls]:
-        """By model and by size of call, since a long context can have its own price."""
-        rows = self._over(
+    def priced_chats(self) -> list[ModelSums]:
+        """Group priced calls by model and size, since a long context can have its own price."""
+        rows = self._query_rollup(
             "run_spend",
             "coalesce(answered, requested, 'unknown'), sum(calls - failures), 0, 0,"
             f" sum(t.input_tokens), sum(t.output_tokens), sum(cached_tokens), {spend_sums('t')}",
             "WHERE operation != 'embeddings' AND t.cost AND NOT t.unpriced"
             " GROUP BY 1, t.input_tokens / calls / 8000",
         )
-        return self._made(Calls, rows)
+        return self._build(ModelSums, rows)
 
-    def tools(self) -> list[Tool]:
+    def tools(self) -> list[ToolSums]:
         # Older rows count cancelled calls as failures. The run's own count never did.
-        rows = self._over(
+        rows = self._query_rollup(
             "run_tools",
             "tool, sum(calls), sum(min(failures, failed_tools)), sum(t.cost), sum(carried_tokens),"
             " sum(carried_cost), sum(carried_unpriced), 1, sum(assumed), 0",
             "GROUP BY 1 ORDER BY total(t.cost) + total(carried_cost) DESC, 5 DESC, 2 DESC",
         )
-        return self._made(Tool, _top(rows, self._most))
+        return self._build(ToolSums, _top_rows(rows, self._max_rows))
 
-    def findings(self) -> list[Share]:
-        """Each with the number of runs that have it."""
-        return self._made(
-            Share,
-            self._over(
+    def findings(self) -> list[CategorySums]:
+        """Each kind of finding, with the number of runs that have it."""
+        return self._build(
+            CategorySums,
+            self._query_rollup(
                 "run_findings",
                 "kind, count(DISTINCT run), sum(t.cost), total(unpriced),"
                 " total(t.estimated OR chosen.estimated), total(assumed), 0",
@@ -242,11 +249,11 @@ class Sums:
             ),
         )
 
-    def duplicates(self) -> list[Share]:
-        """Requests to a model that had already answered the same request soundly."""
+    def duplicates(self) -> list[CategorySums]:
+        """Requests to a model that had already given a good reply to the same request."""
         # With one min(), SQLite takes the bare columns from the row that has it.
-        doubts = ("unpriced", "estimated", "assumed")
-        after_first = ", ".join(f"total(t.{name}) - t.{name} AS {name}" for name in doubts)
+        uncertainties = ("unpriced", "estimated", "assumed")
+        after_first = ", ".join(f"total(t.{name}) - t.{name} AS {name}" for name in uncertainties)
         rows = self._rows(
             f"SELECT model, sum(extra), {spend_sums('same')} FROM ("
             " SELECT t.model, min(t.start_ns), count(*) - 1 AS extra, 0 AS maybe_billed,"
@@ -255,7 +262,7 @@ class Sums:
             " GROUP BY input_hash, t.model HAVING extra"
             ") AS same GROUP BY 1 ORDER BY 3 DESC, 2 DESC"
         )
-        return self._made(Share, _top(rows, self._most))
+        return self._build(CategorySums, _top_rows(rows, self._max_rows))
 
     def context(self) -> dict[str, Any]:
         """Estimated tokens by part, and the fields of `Savings`."""
@@ -264,9 +271,11 @@ class Sums:
             *("clipped_tokens", "clipped_cost", "cacheable_tokens", "cacheable_cost"),
             *("repeated_calls", "repeated_seconds", "repeated_cost"),
         )
-        row = self._over("run_context", ", ".join(f"coalesce(sum({n}), 0)" for n in names))[0]
+        row = self._query_rollup("run_context", ", ".join(f"coalesce(sum({n}), 0)" for n in names))[
+            0
+        ]
         sums = dict(zip(names, row, strict=True))
-        # A system prompt and tools that an earlier conversation would have left in the cache.
+        # Add the prompts and tools that an earlier conversation would have left in the cache.
         tokens, cost = self._rows(
             "SELECT total(prefix_tokens), total(prefix_saving) FROM ("
             " SELECT prefix_tokens, prefix_saving, t.start_ns - lag(t.start_ns)"

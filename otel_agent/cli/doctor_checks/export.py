@@ -21,8 +21,8 @@ _DENIED = ("401", "403", "UNAUTHENTICATED", "PERMISSION_DENIED")
 _NOT_SERVED = ("404", "405", "UNIMPLEMENTED")
 
 
-class _Statuses(logging.Handler):
-    """An exporter tells why it failed only in its log, whose text may quote a header."""
+class _StatusFromLog(logging.Handler):
+    """Takes only the status from an exporter's log, because the rest may quote a secret header."""
 
     status: str | None = None
 
@@ -32,20 +32,20 @@ class _Statuses(logging.Handler):
 
 
 def _setting(signal: str, name: str) -> tuple[str, str]:
-    """The variable that counts for this signal, and its value."""
+    """The variable that applies to this signal, and its value."""
     own = f"{_PREFIX}{signal.upper()}_{name}"
     variable = own if os.environ.get(own, "").strip() else _PREFIX + name
     return variable, os.environ.get(variable, "").strip()
 
 
 def _export_nothing(signal: str, protocol: str, endpoint: str) -> str | None:
-    """Through the real exporter, with the user's headers and certificates. None if it worked."""
+    """Send an empty export with the user's real settings. Return why it failed, or None."""
     module, name = _EXPORTERS[signal]
     package = f"opentelemetry.exporter.otlp.proto.{protocol.partition('/')[0]}"
     nothing: Any = []
     if signal == "metrics":
         nothing = import_module("opentelemetry.sdk.metrics.export").MetricsData([])
-    logger, statuses = logging.getLogger("opentelemetry"), _Statuses()
+    logger, statuses = logging.getLogger("opentelemetry"), _StatusFromLog()
     logger.addHandler(statuses)
     try:
         make = getattr(import_module(f"{package}.{module}"), name)
@@ -75,8 +75,8 @@ def _fix(signal: str, variable: str, protocol: str, endpoint: str, why: str) -> 
     return f"start the Collector, or correct {variable} or {_PREFIX}PROTOCOL"
 
 
-def _shown(endpoint: str) -> str | None:
-    """Without a password or query. None if it names no host."""
+def _safe_url(endpoint: str) -> str | None:
+    """The endpoint without its password and query, or None if it names no host."""
     try:
         url = urlsplit(endpoint if "//" in endpoint else f"//{endpoint}")
         if not url.hostname or url.port == 0 or url.scheme not in ("", "http", "https"):
@@ -103,7 +103,7 @@ def _check(signal: str) -> Check:
     if protocol not in _FIXED_PROTOCOLS.values():
         found = f"{protocol_variable} is {protocol[:40]!r}, which the SDK refuses"
         return Check("fail", signal, found, "write grpc or http/protobuf")
-    if (shown := _shown(endpoint)) is None or (protocol != "grpc" and "://" not in endpoint):
+    if (shown := _safe_url(endpoint)) is None or (protocol != "grpc" and "://" not in endpoint):
         port = 4317 if protocol == "grpc" else 4318
         fix = f"write it like http://localhost:{port}, with no quotes"
         return Check("fail", signal, f"{variable} is not a URL", fix)

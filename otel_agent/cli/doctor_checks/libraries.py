@@ -1,4 +1,4 @@
-"""Which libraries are installed, and whether our hooks take."""
+"""Which libraries are installed, and whether our hooks work with them."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from otel_agent.integrations.patching import installed_version
 
 IMPORT_SECONDS = 180  # for all libraries together
 # LiteLLM downloads two tables as it is imported, unless told not to.
-_STAY_LOCAL = {
+_NO_DOWNLOADS = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
 }
@@ -29,15 +29,15 @@ _UNHOOKED = {
 }
 
 
-def _probed(names: list[str]) -> list[dict[str, Any]]:
-    """In a process of its own, since an import can crash, print or hang."""
+def _probe(names: list[str]) -> list[dict[str, Any]]:
+    """Import the libraries in another process, because an import can crash, print or hang."""
     results: list[dict[str, Any]] = []
     while rest := names[len(results) :]:
-        # -P: a folder of the user's named `agents` or `mcp` is not the library.
+        # -P keeps a folder of the user's, such as `agents` or `mcp`, from hiding a library.
         line = [sys.executable, "-P", "-m", "otel_agent.cli.doctor_probe", *rest]
         try:
             ended = subprocess.run(
-                line, env=os.environ | _STAY_LOCAL, capture_output=True, timeout=IMPORT_SECONDS
+                line, env=os.environ | _NO_DOWNLOADS, capture_output=True, timeout=IMPORT_SECONDS
             )
             printed, why = ended.stdout, f"the process ended with status {ended.returncode}"
         except subprocess.TimeoutExpired as late:
@@ -48,7 +48,7 @@ def _probed(names: list[str]) -> list[dict[str, Any]]:
     return results
 
 
-def _judged(name: str, version: str, result: dict[str, Any]) -> Check:
+def _check_library(name: str, version: str, result: dict[str, Any]) -> Check:
     if "error" in result:
         found = f"{version} cannot be imported: {result['error'][:300]}"
         return Check("warn", name, found, f"if you use it: pip install --upgrade {name}")
@@ -63,8 +63,10 @@ def _judged(name: str, version: str, result: dict[str, Any]) -> Check:
 def check_libraries() -> list[Check]:
     known = dict.fromkeys(hook.library for hook in HOOKS)
     present = {name: version for name in known if (version := installed_version(name))}
-    results = _probed(list(present))
-    checks = [_judged(*each, result) for each, result in zip(present.items(), results, strict=True)]
+    results = _probe(list(present))
+    checks = [
+        _check_library(*each, result) for each, result in zip(present.items(), results, strict=True)
+    ]
     for name, fix in _UNHOOKED.items():
         if version := installed_version(name):
             checks.append(

@@ -9,8 +9,8 @@ from otel_agent.integrations.patching import installed_version
 
 _DISABLED = "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"
 _PEER = re.compile(r"(?:opentelemetry|openinference)-instrumentation-(?:genai-)?(.+?)(?:-v2)?")
-# From what a peer is named after to the library without which it does nothing.
-_SAME_CALLS = {
+# The library that each other instrumentation traces, by the end of that package's name.
+_TRACED_LIBRARY = {
     "openai": "openai",
     "anthropic": "anthropic",
     "google-genai": "google-genai",
@@ -66,11 +66,11 @@ def check_peers() -> list[Check]:
     for entry in entry_points(group="opentelemetry_instrumentor"):
         package = re.sub(r"[_.]", "-", entry.dist.name.lower()) if entry.dist else ""
         named = _PEER.fullmatch(package)
-        library = _SAME_CALLS.get(named[1]) if named else None
+        library = _TRACED_LIBRARY.get(named[1]) if named else None
         loads = entry.name not in disabled and "*" not in disabled
         if library and loads and installed_version(library):
             peers.setdefault(package, (library, []))[1].append(entry.name)
-    # One value for them all, so that the fixes do not undo each other.
+    # Every fix gives the same complete value, so that one does not undo another.
     names = [name for package in sorted(peers) for name in peers[package][1]]
     fix = f"set {_DISABLED}={','.join(dict.fromkeys([*disabled, *names]))}"
     checks = []

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from math import floor, log10
 from typing import NamedTuple
 
-_MIN_SLOTS = 12  # or a few columns would be as wide as the page
+_MIN_SLOTS = 12  # This keeps a chart with few columns from having very wide ones.
 
 
 class Block(NamedTuple):
@@ -28,7 +28,7 @@ class Chart(NamedTuple):
     limit: tuple[float, str] | None
 
 
-class Stack(NamedTuple):
+class ColumnData(NamedTuple):
     label: str
     tip: str
     values: Sequence[float]
@@ -36,13 +36,13 @@ class Stack(NamedTuple):
 
 def stacked_chart(
     series: Sequence[str],
-    stacks: Sequence[Stack],
+    stacks: Sequence[ColumnData],
     show: Callable[[float], str],
     *,
     x_labels: int,
     limit: tuple[float, str] | None = None,
 ) -> Chart | None:
-    """`limit` is drawn as a line where the columns come near it. None if all is zero."""
+    """Return None if every value is zero. `limit` is drawn only if a column comes near it."""
     tallest = max((sum(stack.values) for stack in stacks), default=0)
     if tallest <= 0:
         return None

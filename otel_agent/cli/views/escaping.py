@@ -9,7 +9,7 @@ _UNPRINTABLE = re.compile(
 
 
 def printable(text: str) -> str:
-    """With escape codes spelled out. Line ends and tabs stay."""
+    """Spell out control codes, so that a terminal does not act on them. Newlines and tabs stay."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 

@@ -1,11 +1,11 @@
-"""The stored content that bears on a run's verdict."""
+"""The stored content that is relevant to how a run ended."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from otel_agent.records.steps import Failure, ModelStep
 from otel_agent.records.wire import Message
-from otel_agent.reports.run_tree import AnyStep, RunView
+from otel_agent.reports.run_tree import AnyStep, RunTree
 from otel_agent.store.evidence import CallEvidence, Evidence, ToolEvidence
 
 MAX_STEPS_SHOWN = 4
@@ -17,26 +17,26 @@ class Excerpt(NamedTuple):
     note: str = ""
 
 
-def telling_steps(view: RunView) -> list[int]:
-    """The steps of the chain, then where each finding first shows."""
-    seqs = [link.seq for link in reversed(view.explanation.chain) if link.seq is not None]
-    seqs += [finding.steps[0] for finding in view.record.findings if finding.steps]
+def relevant_steps(tree: RunTree) -> list[int]:
+    """The steps of the failure chain, and then the first step of each finding."""
+    seqs = [link.seq for link in reversed(tree.explanation.chain) if link.seq is not None]
+    seqs += [finding.steps[0] for finding in tree.record.findings if finding.steps]
     return list(dict.fromkeys(seqs))
 
 
-def excerpts(view: RunView, evidence: Evidence, seqs: list[int], *, whole: bool) -> list[Excerpt]:
+def excerpts(tree: RunTree, evidence: Evidence, seqs: list[int], *, whole: bool) -> list[Excerpt]:
     """`whole` gives a call's entire request, rather than what it added."""
     found = []
-    if not whole and (raised := list(_raised(view.record.failure, evidence.run.errors))):
+    if not whole and (raised := list(_raised(tree.record.failure, evidence.run.errors))):
         found.append(Excerpt("What the program raised", raised))
-    for step in view.record.steps:
+    for step in tree.record.steps:
         if step.seq in seqs and (excerpt := _of_step(step, evidence, whole)):
             found.append(excerpt)
     return found if whole else list(_each_text_once(found))
 
 
 def _each_text_once(found: list[Excerpt]) -> Iterator[Excerpt]:
-    """A result shows again in the next request, and an error in what wrapped it."""
+    """Drop repeats: a tool's result is also in the next request, and an error in its wrapper."""
     seen: set[str] = set()
     for excerpt in found:
         if parts := [(label, text) for label, text in excerpt.parts if text not in seen]:

@@ -25,7 +25,7 @@ def spend_fields(spend: Spend) -> dict[str, Any]:
 
 
 def flat(record: Any) -> dict[str, Any]:
-    """A dataclass's fields, with those of its `spend` among them."""
+    """A dataclass's fields, with its `spend` flattened into them."""
     values = {field.name: getattr(record, field.name) for field in fields(record)}
     if (spend := values.pop("spend", None)) is not None:
         values |= spend_fields(spend)
@@ -37,7 +37,7 @@ def _plain(value: Any) -> Any:
 
 
 def print_json(data: object) -> None:
-    # ASCII, so that no terminal acts on it and no locale garbles it.
+    # The output is escaped to ASCII, so that no terminal acts on it and no locale garbles it.
     click.echo(json.dumps(data, indent=2, default=_plain))
 
 
@@ -57,5 +57,5 @@ def _cell(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     text = printable(value)
-    # A spreadsheet would run it as a formula.
+    # The leading quote stops a spreadsheet from running the text as a formula.
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -24,7 +24,7 @@ def render(template: str, **values: object) -> str:
 
 
 def write_page(path: Path, page: str) -> None:
-    """For its owner alone, like the store: it may hold prompts."""
+    """Write a file that only its owner can read, because a page may hold prompts."""
     try:
         with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(page.encode())

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from otel_agent.cli.views.charts import Chart, Stack, stacked_chart
+from otel_agent.cli.views.charts import Chart, ColumnData, stacked_chart
 from otel_agent.cli.views.page import render
 from otel_agent.cli.views.report_sections import (
     marks,
@@ -16,24 +16,24 @@ from otel_agent.diagnosis.wording import money
 from otel_agent.records.spend import Spend
 from otel_agent.reports import figures
 from otel_agent.reports.report import Report
-from otel_agent.reports.why import Why
+from otel_agent.reports.why import FailureAnalysis
 from otel_agent.store.rollups import HOUR_NS
-from otel_agent.store.sums import Hour
+from otel_agent.store.sums import HourSums
 
 MAX_COLUMNS = 200
 MAX_SERIES = 4
 
 
-def report_page(reports: list[Report], why: Why | None, most: int) -> str:
+def report_page(reports: list[Report], why: FailureAnalysis | None, max_rows: int) -> str:
     parts = []
     for report in reports:
-        shown, total = sections(report, most), report.total
+        shown, total = sections(report, max_rows), report.total
         hours_a_column, chart = _spend_chart(report)
         tiles = {
             "runs": f"{total.runs:,}",
             "failed": figures.percent(total.failed, total.runs),
-            "spend": figures.marked(total.spend),
-            "wasted on retries": figures.marked(wasted(total)),
+            "spend": figures.marked_cost(total.spend),
+            "wasted on retries": figures.marked_cost(wasted(total)),
         }
         parts.append(
             {
@@ -57,7 +57,7 @@ def _spend_chart(report: Report) -> tuple[int, Chart | None]:
     hours = (max(hour.start_ns for hour in report.hours) - first) // HOUR_NS + 1
     width = -(-hours // MAX_COLUMNS)
     costs: Counter[str] = Counter()
-    columns: defaultdict[int, list[Hour]] = defaultdict(list)
+    columns: defaultdict[int, list[HourSums]] = defaultdict(list)
     for hour in report.hours:
         costs.update({hour.model: hour.spend.cost or 0.0})
         columns[(hour.start_ns - first) // HOUR_NS // width].append(hour)
@@ -70,5 +70,5 @@ def _spend_chart(report: Report) -> tuple[int, Chart | None]:
             values[series.index(hour.model) if hour.model in series else -1] += hour.spend.cost or 0
         label = figures.local_time(first + index * width * HOUR_NS, "%m-%d %H:%M")
         spend = sum((hour.spend for hour in columns[index]), Spend(report.currency))
-        stacks.append(Stack(label, f"{label}  {figures.marked(spend)}", values))
+        stacks.append(ColumnData(label, f"{label}  {figures.marked_cost(spend)}", values))
     return width, stacked_chart(series, stacks, lambda c: money(c, report.currency), x_labels=5)

@@ -8,13 +8,13 @@ from otel_agent.cli.views.summary import SHORT_ID
 from otel_agent.diagnosis.wording import count
 from otel_agent.records.spend import Spend
 from otel_agent.reports import figures
-from otel_agent.reports.figures import marked, percent, tokens
-from otel_agent.reports.rehearsal import Stop
+from otel_agent.reports.figures import marked_cost, percent, tokens
+from otel_agent.reports.rehearsal import RehearsedStop
 from otel_agent.reports.report import COST_LIMITS, Comparison, Report
-from otel_agent.reports.why import MIN_OF_EACH, MIN_RUNS, Why
-from otel_agent.store.sums import Group, Hour
+from otel_agent.reports.why import MIN_OF_EACH, MIN_RUNS, FailureAnalysis
+from otel_agent.store.sums import HourSums, RunSums
 
-DEAREST_HOURS = 5
+COSTLIEST_HOURS = 5
 _NONE = "(none)"
 
 
@@ -37,31 +37,32 @@ def overview(report: Report) -> list[str]:
     total = report.total
     ended = ", ".join(f"{runs:,} {outcome}" for outcome, runs in report.outcomes.items())
     inside = f", with {count(report.child_runs, 'sub-agent run')}" * bool(report.child_runs)
-    sent, made = (
+    tokens_in, tokens_out = (
         tokens(number, estimated=bool(total.spend.estimated))
         for number in (total.input_tokens, total.output_tokens)
     )
     lines = [
         f"{count(total.runs, 'run')} ({ended}){inside}.",
-        f"{count(total.calls, 'model call')}, {sent} tokens in and {made} out.",
+        f"{count(total.calls, 'model call')}, {tokens_in} tokens in and {tokens_out} out.",
         f"Spend: {figures.in_words(total.spend)}.",
     ]
     if total.wasted_cost:
+        share = percent(total.wasted_cost, total.spend.cost or 0)
         lines.append(
-            f"{marked(wasted(total))} of it ({percent(total.wasted_cost, total.spend.cost or 0)})"
+            f"{marked_cost(wasted(total))} of it ({share})"
             " went on replies that were asked again or led only to a failed tool call."
         )
     return lines
 
 
-def wasted(group: Group) -> Spend:
+def wasted(group: RunSums) -> Spend:
     return replace(group.spend.part(group.wasted_cost), maybe_billed=0)
 
 
-def sections(report: Report, most: int) -> list[Section]:
-    """What to act on comes first."""
+def sections(report: Report, max_rows: int) -> list[Section]:
+    """The sections that have something to show, with the most actionable first."""
     found = [
-        *(_rehearsal(report, most) if report.limits else ()),
+        *(_rehearsal(report, max_rows) if report.limits else ()),
         _findings(report),
         _failures(report),
         _savings(report),
@@ -89,13 +90,13 @@ def marks(shown: list[Section]) -> list[str]:
     )
 
 
-def _groups(noun: str, groups: list[Group]) -> Section:
+def _groups(noun: str, groups: list[RunSums]) -> Section:
     rows = [
         [
             *(group.name or _NONE, f"{group.runs:,}", percent(group.failed, group.runs)),
-            marked(group.spend),
-            marked(group.spend.part((group.spend.cost or 0) / max(group.runs, 1))),
-            marked(wasted(group)) if group.wasted_cost else "",
+            marked_cost(group.spend),
+            marked_cost(group.spend.part((group.spend.cost or 0) / max(group.runs, 1))),
+            marked_cost(wasted(group)) if group.wasted_cost else "",
         ]
         for group in groups
         if any(each.name for each in groups)
@@ -114,7 +115,7 @@ def _models(report: Report) -> Section:
             if model.cached_tokens is None
             else percent(model.cached_tokens, model.input_tokens or 0),
             tokens(model.output_tokens, estimated=bool(model.spend.estimated)),
-            marked(model.spend),
+            marked_cost(model.spend),
         ]
         for model in report.models
     ]
@@ -141,9 +142,9 @@ def _tools(report: Report) -> Section:
     rows = [
         [
             *(tool.name, f"{tool.calls:,}", percent(tool.failed, tool.calls)),
-            marked(Spend(report.currency, tool.fees)),
+            marked_cost(Spend(report.currency, tool.fees)),
             tokens(tool.result_tokens, estimated=True),
-            marked(tool.spend),
+            marked_cost(tool.spend),
         ]
         for tool in report.tools
     ]
@@ -152,24 +153,24 @@ def _tools(report: Report) -> Section:
     return Section("By tool", head, "trrrrr", rows, [note])
 
 
-def hourly(report: Report) -> list[Hour]:
-    """With every model together."""
-    hours: defaultdict[int, list[Hour]] = defaultdict(list)
+def _hourly(report: Report) -> list[HourSums]:
+    """The calls and spend of each hour, summed over all models."""
+    hours: defaultdict[int, list[HourSums]] = defaultdict(list)
     for hour in report.hours:
         hours[hour.start_ns].append(hour)
     nothing = Spend(report.currency)
     return [
-        Hour(at, "", sum(h.calls for h in group), sum((h.spend for h in group), nothing))
+        HourSums(at, "", sum(h.calls for h in group), sum((h.spend for h in group), nothing))
         for at, group in sorted(hours.items())
     ]
 
 
 def _hours(report: Report) -> Section:
-    hours = hourly(report)
-    dearest = sorted(hours, key=lambda h: (h.spend.cost or 0, h.calls))[-DEAREST_HOURS:]
+    hours = _hourly(report)
+    costliest = sorted(hours, key=lambda h: (h.spend.cost or 0, h.calls))[-COSTLIEST_HOURS:]
     rows = [
-        [figures.local_time(hour.start_ns), f"{hour.calls:,}", marked(hour.spend)]
-        for hour in sorted(dearest, key=lambda hour: hour.start_ns)
+        [figures.local_time(hour.start_ns), f"{hour.calls:,}", marked_cost(hour.spend)]
+        for hour in sorted(costliest, key=lambda hour: hour.start_ns)
     ]
     title = (
         f"By hour: the dearest {len(rows)} of {len(hours):,}" if hours[len(rows) :] else "By hour"
@@ -189,15 +190,20 @@ def _context(report: Report) -> Section:
     return Section("Input by part of the context", ["part", "tokens", "share"], "lrr", rows, [note])
 
 
-def a_month(spend: Spend, report: Report) -> str:
+def _monthly_cost(spend: Spend, report: Report) -> str:
     if report.month_factor is None or spend.cost is None:
         return figures.UNKNOWN
-    return marked(replace(spend, cost=spend.cost * report.month_factor, estimated=1))
+    return marked_cost(replace(spend, cost=spend.cost * report.month_factor, estimated=1))
 
 
 def _findings(report: Report) -> Section:
     rows = [
-        [str(each.name), f"{each.count:,}", marked(each.spend), a_month(each.spend, report)]
+        [
+            str(each.name),
+            f"{each.count:,}",
+            marked_cost(each.spend),
+            _monthly_cost(each.spend, report),
+        ]
         for each in report.findings
     ]
     notes = ["This covers more than retries. Money is charged to one finding only."]
@@ -218,13 +224,13 @@ def _failures(report: Report) -> Section:
 
 
 def _savings(report: Report) -> Section:
-    rows = [[each.name, marked(each.spend), each.basis] for each in report.savings]
+    rows = [[each.name, marked_cost(each.spend), each.basis] for each in report.savings]
     note = "These overlap, so do not add them up. They assume that the runs go as they did."
     return Section("Estimated savings", ["change", "saving", "basis"], "wrw", rows, [note])
 
 
 def _duplicates(report: Report) -> Section:
-    rows = [[d.name or "unknown", f"{d.count:,}", marked(d.spend)] for d in report.duplicates]
+    rows = [[d.name or "unknown", f"{d.count:,}", marked_cost(d.spend)] for d in report.duplicates]
     note = "Sent again after a sound reply. This may be sampling, so that alone is not waste."
     return Section("Duplicate requests", ["model", "requests", "cost"], "trr", rows, [note])
 
@@ -233,23 +239,23 @@ def _comparison(comparison: Comparison) -> Section:
     before, after = sides = comparison.before, comparison.after
 
     def row(
-        name: str, value: Callable[[Group], float | None], show: Callable[[Group, float], str]
+        name: str, value: Callable[[RunSums], float | None], show: Callable[[RunSums, float], str]
     ) -> list[str]:
         old, new = value(before), value(after)
         cells = [
             figures.UNKNOWN if number is None else show(side, number)
             for side, number in zip(sides, (old, new), strict=True)
         ]
-        # Sums that lack a part, or an hour, cannot be set against each other.
-        lacking = any(side.spend.unpriced for side in sides) and show is cost
-        lacking |= comparison.before_is_partial and not name.endswith("a run")
+        # Show no change if a side has unpriced calls, or covers only a part of its period.
+        incomparable = any(side.spend.unpriced for side in sides) and show is cost
+        incomparable |= comparison.before_is_partial and not name.endswith("a run")
         change = f"{round(100 * (new / old - 1)):+,}%" if old and new is not None else ""
-        return [name, *cells, "" if lacking else change]
+        return [name, *cells, "" if incomparable else change]
 
-    def cost(side: Group, amount: float) -> str:
-        return marked(side.spend.part(amount))
+    def cost(side: RunSums, amount: float) -> str:
+        return marked_cost(side.spend.part(amount))
 
-    def used(side: Group) -> float | None:
+    def used(side: RunSums) -> float | None:
         return side.input_tokens and (side.input_tokens + (side.output_tokens or 0)) / side.runs
 
     points = 100 * (after.failed / after.runs - before.failed / before.runs)
@@ -271,7 +277,7 @@ def _comparison(comparison: Comparison) -> Section:
     return Section("Before and after", head, "lrrr", rows, notes)
 
 
-def _rates_differ(one: Group, other: Group) -> bool:
+def _rates_differ(one: RunSums, other: RunSums) -> bool:
     """A two-proportion test at 5%, with the correction for small counts."""
     pooled = (one.failed + other.failed) / (one.runs + other.runs)
     weight = 1 / one.runs + 1 / other.runs
@@ -279,13 +285,13 @@ def _rates_differ(one: Group, other: Group) -> bool:
     return bool(gap > 1.96 * (pooled * (1 - pooled) * weight) ** 0.5)
 
 
-def _rehearsal(report: Report, most: int) -> Iterator[Section]:
+def _rehearsal(report: Report, max_rows: int) -> Iterator[Section]:
     stops, total = report.stops, report.total
 
-    def saving(some: list[Stop]) -> Spend:
+    def saving(some: list[RehearsedStop]) -> Spend:
         return sum((stop.spend for stop in some), Spend(report.currency))
 
-    def finished(some: list[Stop]) -> int:
+    def finished(some: list[RehearsedStop]) -> int:
         return sum(stop.outcome in ("ok", "degraded") and not stop.healthy for stop in some)
 
     rows = []
@@ -294,7 +300,7 @@ def _rehearsal(report: Report, most: int) -> Iterator[Section]:
         unit = f" {report.currency}" * (name in COST_LIMITS)
         counts = len(own), sum(stop.healthy for stop in own)
         rows.append(
-            [name, f"{limit:,.10g}{unit}", *(f"{n:,}" for n in counts), marked(saving(own))]
+            [name, f"{limit:,.10g}{unit}", *(f"{n:,}" for n in counts), marked_cost(saving(own))]
         )
     lead = f"These guards would have stopped none of {count(total.runs, 'run')}."
     if stops:
@@ -318,9 +324,16 @@ def _rehearsal(report: Report, most: int) -> Iterator[Section]:
     by_saving = sorted(stops, key=lambda stop: -(stop.spend.cost or 0))
     for title, healthy in (("Healthy runs", True), ("Troubled runs", False)):
         group = [stop for stop in by_saving if stop.healthy == healthy]
-        shown = group[: most or None]
+        shown = group[: max_rows or None]
         rows = [
-            [s.run[:SHORT_ID], s.agent, s.outcome, s.setting, f"{s.after_calls:,}", marked(s.spend)]
+            [
+                s.run[:SHORT_ID],
+                s.agent,
+                s.outcome,
+                s.setting,
+                f"{s.after_calls:,}",
+                marked_cost(s.spend),
+            ]
             for s in shown
         ]
         more = [f"And {len(group) - len(shown):,} more."] * (len(group) > len(shown))
@@ -328,7 +341,7 @@ def _rehearsal(report: Report, most: int) -> Iterator[Section]:
         yield Section(f"{title} that they would have stopped", head, "ltllrr", rows, more)
 
 
-def why_section(why: Why) -> Section:
+def why_section(why: FailureAnalysis) -> Section:
     title, counts = "Why runs fail", f"{count(why.runs, 'run')}, {why.failed:,} of them failed"
     if not why.held_out:
         return Section(

@@ -12,7 +12,7 @@ _WORST_FIRST = ("failed", "stopped", "degraded", "unfinished", "ok")
 
 
 def summary_line(runs: list[RunRecord]) -> str:
-    """`runs` includes child runs, whose calls count and whose outcomes do not."""
+    """Child runs in `runs` add to the calls and the cost, but not to the outcomes."""
     if not runs:
         return "otel-agent: no run was recorded. If it called a model, try: otel-agent doctor"
     ids = {run.identity.id for run in runs}

@@ -1,4 +1,4 @@
-"""Rich, set up so that outside text stays text."""
+"""Print with Rich, without ever reading a program's or a model's text as markup."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,7 +34,7 @@ class Terminal:
         self.width = self.console.width = min(self.console.width, MAX_WIDTH)
 
     def show(self, renderable: Any, indent: int = 0) -> None:
-        """Without the spaces that Rich pads lines with, so that output can be pasted."""
+        """Print without the spaces that Rich pads lines with, so that output can be pasted."""
         padded = Padding(renderable, (0, 0, 0, indent))
         for segments in self.console.render_lines(padded, pad=False):
             line = Text.assemble(*((each.text, each.style or "") for each in segments))
@@ -45,15 +45,15 @@ class Terminal:
         self.show(Text(one_line(text), style, overflow="fold"), indent)
 
     def hint(self, text: str) -> None:
-        """Never wrapped, since it holds a command to copy."""
+        """Print a line without wrapping it, because it holds a command to copy."""
         self.console.print(Text(one_line(text), "dim"), soft_wrap=True)
 
     def heading(self, text: str) -> None:
         self.console.print()
         self.say(text, "bold")
 
-    def hanging(self, rows: Iterable[tuple[Text, Text]], indent: int = 2) -> None:
-        """Labels, each with a text that wraps beside it."""
+    def labelled(self, rows: Iterable[tuple[Text, Text]], indent: int = 2) -> None:
+        """Print labels, each with a text that wraps beside it."""
         grid = Table.grid(padding=(0, 1))
         grid.add_column(no_wrap=True)
         grid.add_column(overflow="fold")
@@ -64,22 +64,23 @@ class Terminal:
     def columns(
         self, head: Sequence[str], align: str, rows: Iterable[Sequence[str | Text]], indent: int = 2
     ) -> None:
-        """`align` has a letter a column: r or l, t for text that may be cut, w for what may wrap.
+        """Print a table. Unlike Rich's own, it never cuts a figure to fit.
 
-        A figure is never cut, which Rich's own table would do to fit.
+        `align` has a letter for each column: r (right), l (left), t (text that may be cut) or
+        w (text that may wrap).
         """
         cells = [[Text(name, "dim") for name in head]]
         cells += [[c if isinstance(c, Text) else Text(one_line(c)) for c in row] for row in rows]
         widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
         room = self.width - indent - _GAP * (len(head) - 1)
-        loose = [index for index, letter in enumerate(align) if letter in "tw"]
-        for index in loose:
+        shrinkable = [index for index, letter in enumerate(align) if letter in "tw"]
+        for index in shrinkable:
             widths[index] = min(widths[index], self.width)
-        while loose and sum(widths) > room:
-            widest = max(loose, key=widths.__getitem__)
+        while shrinkable and sum(widths) > room:
+            widest = max(shrinkable, key=widths.__getitem__)
             widths[widest] -= 1
             if widths[widest] <= max(_NARROWEST_TEXT, cell_len(head[widest])):
-                loose.remove(widest)
+                shrinkable.remove(widest)
         for row in cells:
             self._print_row(row, widths, align, indent)
 

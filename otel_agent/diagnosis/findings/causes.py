@@ -90,21 +90,21 @@ def why_failed(call: ModelStep) -> Cause:
 
 
 def why_rejected(call: ModelStep, *, sure: bool = False) -> Cause:
-    """Without a verdict this is what was visibly wrong, which may not be what the program saw."""
+    """Without a verdict we name a visible defect, which may not be the program's own reason."""
     verdict = call.verdict if call.verdict and not call.verdict.passed else None
     problem = (verdict and verdict.problem) or call.defect
     if call.verdict is not None and call.verdict.passed:
-        problem = None  # the program could read it
-    unread = verdict is None or verdict.layer == "syntax"
-    if unread and "output_limit" in call.flags:
+        problem = None  # The program could read the reply.
+    unparsed = verdict is None or verdict.layer == "syntax"
+    if unparsed and "output_limit" in call.flags:
         limit = f" of {call.max_tokens:,} tokens" if call.max_tokens else ""
         return Cause(
             "model_output", f"the reply was cut off at the output limit{limit}", _RAISE_LIMIT
         )
-    if unread and "stream_incomplete" in call.flags:
+    if unparsed and "stream_incomplete" in call.flags:
         advice = "Read the stream to its end, and look for a proxy that closes it."
         return Cause("provider", "the stream ended before the reply did", advice)
-    if unread and "content_filter" in call.flags:
+    if unparsed and "content_filter" in call.flags:
         return BY_CODE["content_filtered"]
     if verdict is not None:
         text = f"{quoted(verdict.validator or 'the validator')} rejected the reply"
@@ -133,7 +133,7 @@ def _is_wrapping(problem: Problem) -> bool:
 
 
 def _layer(problem: Problem) -> Layer:
-    """A sound answer in a wrapper was thrown away by the parser, not spoiled by the model."""
+    """If a good answer was only wrapped, as in a code fence, the fault lies with the parser."""
     return "validator" if _is_wrapping(problem) else "model_output"
 
 

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from otel_agent.diagnosis.findings.view import FindingCost, Found, View
+from otel_agent.diagnosis.findings.view import DraftFinding, FindingCost, RunIndex
+from otel_agent.diagnosis.savings import MIN_CACHED_TOKENS
 from otel_agent.diagnosis.wording import count, quoted, rough, times
 from otel_agent.records.names import ContextPart
 from otel_agent.records.steps import ModelStep, ToolStep
 from otel_agent.records.wire import Usage
 
-MIN_CACHED_TOKENS = 1_024  # providers cache no shorter prefix
-MIN_SNOWBALL_RESULT = 500  # tokens; smaller results leave nothing to shorten
+MIN_SNOWBALL_RESULT = 500  # A result of fewer tokens is not worth shortening.
 
 _PARTS: dict[ContextPart, tuple[str, str]] = {
     "system": (
@@ -29,21 +29,23 @@ _PARTS: dict[ContextPart, tuple[str, str]] = {
 }
 
 
-def context_findings(run: View) -> Iterator[Found]:
-    """Together, because no token may be blamed on two of them."""
+def context_findings(run: RunIndex) -> Iterator[DraftFinding]:
+    """These four findings are made together, so that no token is blamed on two of them."""
     misses = _cache_misses(run)
     large = _large_results(run)
-    lost = {miss.call.seq: miss.tokens for each in misses.values() for miss in each}
-    carried = _carried(run, large) if large else {}
+    missed_cache = {miss.call.seq: miss.tokens for each in misses.values() for miss in each}
+    oversized_sent = _oversized_tokens_sent(run, large) if large else {}
     for part, each in misses.items():
         yield _cache_miss(part, each)
     for name, results in large.items():
-        yield _oversized_tool_result(run, name, results, carried, lost)
-    yield from _context_snowball(run, carried, lost)
-    yield from _heavy_system_prompt(run, lost)
+        yield _oversized_tool_result(run, name, results, oversized_sent, missed_cache)
+    yield from _context_snowball(run, oversized_sent, missed_cache)
+    yield from _heavy_system_prompt(run, missed_cache)
 
 
-def _charge(spend: FindingCost, call: ModelStep, tokens: float, lost: dict[int, int]) -> None:
+def _add_input_cost(
+    spend: FindingCost, call: ModelStep, tokens: float, missed_cache: dict[int, int]
+) -> None:
     """Add what `tokens` of the call's input cost, at the mean price of that input."""
     spend.estimated = True
     cost, billed = call.cost, call.input_tokens
@@ -53,9 +55,9 @@ def _charge(spend: FindingCost, call: ModelStep, tokens: float, lost: dict[int, 
     if cost.amount is None or cost.input_rate is None:
         spend.add(call.seq, None, tokens)
         return
-    cached = min((_cached(call) + lost.get(call.seq, 0)) / billed, 1)
-    cheap = cost.input_rate if cost.cache_read_rate is None else cost.cache_read_rate
-    rate = cost.input_rate * (1 - cached) + cheap * cached
+    cached = min((_cached(call) + missed_cache.get(call.seq, 0)) / billed, 1)
+    cache_rate = cost.input_rate if cost.cache_read_rate is None else cost.cache_read_rate
+    rate = cost.input_rate * (1 - cached) + cache_rate * cached
     spend.add(call.seq, min(tokens * rate, cost.amount), tokens)
 
 
@@ -68,17 +70,22 @@ def _cached(call: ModelStep) -> int:
     return (call.usage.cache_read or 0) if call.usage else 0
 
 
-class _Miss(NamedTuple):
+class _CacheMiss(NamedTuple):
     call: ModelStep
-    tokens: int  # that the call before had sent, and that were not read from the cache
+    tokens: int  # sent by the previous call too, but not read from the cache
 
 
-def _cache_misses(run: View) -> dict[ContextPart, list[_Miss]]:
-    found: dict[ContextPart, list[_Miss]] = {}
+def _cache_misses(run: RunIndex) -> dict[ContextPart, list[_CacheMiss]]:
+    found: dict[ContextPart, list[_CacheMiss]] = {}
     for call in run.calls.values():
         part = call.changed_prefix
         before = run.call(call.follows) if part else None
-        if part is None or before is None or before.model != call.model or not _caches(call):
+        if (
+            part is None
+            or before is None
+            or before.model != call.model
+            or not _could_use_cache(call)
+        ):
             continue
         # A call that used the server's own tools is billed for several passes over its input.
         billed = min(before.input_tokens or 0, call.input_tokens or 0)
@@ -88,15 +95,15 @@ def _cache_misses(run: View) -> dict[ContextPart, list[_Miss]]:
         # A part that changed much in size was replaced on purpose, as in a handoff.
         old, new = getattr(before.context, part), getattr(call.context, part)
         if part == "history" or abs(new - old) <= max(old // 20, 8):
-            found.setdefault(part, []).append(_Miss(call, prefix - _cached(call)))
+            found.setdefault(part, []).append(_CacheMiss(call, prefix - _cached(call)))
     if not found:
         return found
-    # So was one that changes now and then, as when the history is compacted.
+    # A part that changes only now and then, as when the history is compacted, is also deliberate.
     followers = sum(call.follows is not None for call in run.calls.values())
     return {part: each for part, each in found.items() if len(each) >= max(2, followers / 3)}
 
 
-def _caches(call: ModelStep) -> bool:
+def _could_use_cache(call: ModelStep) -> bool:
     usage = call.usage or Usage()
     if usage.cache_read or usage.cache_write:
         return True
@@ -107,7 +114,7 @@ def _caches(call: ModelStep) -> bool:
     return cost is None or cost.input_rate is None or cost.cache_read_rate is not None
 
 
-def _cache_miss(part: ContextPart, misses: list[_Miss]) -> Found:
+def _cache_miss(part: ContextPart, misses: list[_CacheMiss]) -> DraftFinding:
     spend = FindingCost(estimated=True)
     for call, tokens in misses:
         cost = call.cost
@@ -120,18 +127,20 @@ def _cache_miss(part: ContextPart, misses: list[_Miss]) -> Found:
         f"The {words} changed before {count(len(misses), 'call')}, so up to {rough(spend.tokens)}"
         " tokens that had been sent before were not read from the cache."
     )
-    return Found("cache_miss", "context", [miss.call for miss in misses], evidence, advice, spend)
+    return DraftFinding(
+        "cache_miss", "context", [miss.call for miss in misses], evidence, advice, spend
+    )
 
 
-class _Large(NamedTuple):
+class _LargeResult(NamedTuple):
     tool: ToolStep
     tokens: int
     reader: ModelStep  # the first call that was sent it
 
 
-def _large_results(run: View) -> dict[str, list[_Large]]:
-    """Judged by what reached the model: a program may cut a result, or keep it to itself."""
-    found: dict[str, list[_Large]] = {}
+def _large_results(run: RunIndex) -> dict[str, list[_LargeResult]]:
+    """Measure what reached the model, because a program may cut a result or never send it."""
+    found: dict[str, list[_LargeResult]] = {}
     settings, counted = run.settings, set()
     unsent: list[ToolStep] = []
     for step in run.record.steps:
@@ -146,41 +155,43 @@ def _large_results(run: View) -> dict[str, list[_Large]]:
             counted.add(step.follows)
             for tool, tokens in _new_results(run, step, unsent):
                 if tokens > limit:
-                    found.setdefault(tool.name, []).append(_Large(tool, tokens, step))
+                    found.setdefault(tool.name, []).append(_LargeResult(tool, tokens, step))
         unsent = []
     return found
 
 
 def _new_results(
-    run: View, call: ModelStep, unasked: list[ToolStep]
+    run: RunIndex, call: ModelStep, unasked: list[ToolStep]
 ) -> Iterator[tuple[ToolStep, int]]:
     before = run.call(call.follows)
     asked = run.asked.get(call.follows or 0, ())
     calls_of = Counter(tool.name for tool in asked)
     for tool in asked:
         sent = call.context.by_tool.get(tool.name, 0)
-        # Where older results were dropped, the growth says too little.
+        # If older results were dropped, the growth understates the size of the new one.
         if before is not None and call.changed_prefix != "history":
             sent -= before.context.by_tool.get(tool.name, 0)
             if calls_of[tool.name] == 1:
                 yield tool, sent
                 continue
         yield tool, min(sent, tool.result_tokens or 0)
-    # What the program fetched itself has reached the prompt if the prompt grew by that much.
-    growth = _prose(call) - (_prose(before) if before else 0)
+    # If the program ran a tool by itself, a prompt that grew by as much must hold its result.
+    growth = _message_tokens(call) - (_message_tokens(before) if before else 0)
     for tool in unasked:
         if tool.result_tokens and tool.result_tokens * 0.9 <= growth <= tool.result_tokens * 1.5:
             yield tool, min(tool.result_tokens, growth)
             break
 
 
-def _prose(call: ModelStep) -> int:
+def _message_tokens(call: ModelStep) -> int:
     return call.context.system + call.context.history
 
 
-def _carried(run: View, large: dict[str, list[_Large]]) -> dict[int, dict[str, int]]:
+def _oversized_tokens_sent(
+    run: RunIndex, large: dict[str, list[_LargeResult]]
+) -> dict[int, dict[str, int]]:
     """For each call, the tokens of oversized results that it sent, by tool."""
-    arrivals: dict[int, list[_Large]] = {}
+    arrivals: dict[int, list[_LargeResult]] = {}
     for results in large.values():
         for result in results:
             arrivals.setdefault(result.reader.seq, []).append(result)
@@ -193,30 +204,34 @@ def _carried(run: View, large: dict[str, list[_Large]]) -> dict[int, dict[str, i
         found[seq] = {
             name: min(tokens, room)
             for name, tokens in held.items()
-            if (room := by_tool.get(name, 0) if large[name][0].tool.asked_by else _prose(call))
+            if (
+                room := by_tool.get(name, 0)
+                if large[name][0].tool.asked_by
+                else _message_tokens(call)
+            )
         }
     return found
 
 
 def _oversized_tool_result(
-    run: View,
+    run: RunIndex,
     name: str,
-    results: list[_Large],
-    carried: dict[int, dict[str, int]],
-    lost: dict[int, int],
-) -> Found:
+    results: list[_LargeResult],
+    oversized_sent: dict[int, dict[str, int]],
+    missed_cache: dict[int, int],
+) -> DraftFinding:
     spend = FindingCost()
     # Once a result is cut down to size, it is no longer at fault.
     least = min(result.tokens for result in results) // 2
-    readers = [run.calls[seq] for seq, held in carried.items() if held.get(name, 0) > least]
+    readers = [run.calls[seq] for seq, held in oversized_sent.items() if held.get(name, 0) > least]
     for call in readers:
-        _charge(spend, call, carried[call.seq][name], lost)
+        _add_input_cost(spend, call, oversized_sent[call.seq][name], missed_cache)
     largest = max(results, key=lambda result: result.tokens)
     size = f"about {rough(largest.tokens)} tokens"
     if window := largest.reader.context_window:
         size += f" ({largest.tokens / window:.0%} of the context window)"
     what = size if len(results) == 1 else f"{len(results):,} oversized results, the largest {size}"
-    return Found(
+    return DraftFinding(
         "oversized_tool_result",
         "tool",
         [*(result.tool for result in results), *readers],
@@ -229,27 +244,27 @@ def _oversized_tool_result(
 
 
 def _context_snowball(
-    run: View, carried: dict[int, dict[str, int]], lost: dict[int, int]
-) -> Iterator[Found]:
+    run: RunIndex, oversized_sent: dict[int, dict[str, int]], missed_cache: dict[int, int]
+) -> Iterator[DraftFinding]:
     sent = sum(call.input_tokens or 0 for call in run.calls.values() if call.context.total)
     if sent < run.settings.snowball_tokens:
         return
-    bulky = _bulky_tools(run)
+    large_tools = _tools_with_large_results(run)
     spend = FindingCost(estimated=True)
     by_tool: Counter[str] = Counter()
     calls = []
     for call in run.calls.values():
         before, cost = run.call(call.follows), call.cost
-        if before is None or cost is None or call.seq in lost or call.repeats:
+        if before is None or cost is None or call.seq in missed_cache or call.repeats:
             continue
-        # What the cache served is cheap, and is how a long loop should look.
-        fresh = 1 - min(_cached(call) / max(before.input_tokens or 0, 1), 1)
+        # Cached tokens are cheap and normal in a long loop, so they do not count.
+        uncached_share = 1 - min(_cached(call) / max(before.input_tokens or 0, 1), 1)
         tokens = 0
         for name, size in call.context.by_tool.items():
-            if name in bulky:
+            if name in large_tools:
                 old = min(size, before.context.by_tool.get(name, 0))
-                old -= carried.get(before.seq, {}).get(name, 0)
-                again = round(_as_billed(call, max(old, 0)) * fresh)
+                old -= oversized_sent.get(before.seq, {}).get(name, 0)
+                again = round(_as_billed(call, max(old, 0)) * uncached_share)
                 by_tool[name] += again
                 tokens += again
         if tokens:
@@ -261,7 +276,7 @@ def _context_snowball(
     name, most = by_tool.most_common(1)[0]
     share = "" if most == spend.tokens else f", {rough(most)} of them from {quoted(name)}"
     source = "tool results" if share else f"results from {quoted(name)}"
-    yield Found(
+    yield DraftFinding(
         "context_snowball",
         "context",
         [next(tool for tool in run.tools if tool.name == name), *calls],
@@ -274,7 +289,7 @@ def _context_snowball(
     )
 
 
-def _bulky_tools(run: View) -> set[str]:
+def _tools_with_large_results(run: RunIndex) -> set[str]:
     sizes: dict[str, list[int]] = {}
     for tool in run.tools:
         if tool.result_tokens is not None:
@@ -286,16 +301,16 @@ def is_heavy(call: ModelStep, share: float) -> bool:
     return call.context.system > (call.context_window or float("inf")) * share
 
 
-def _heavy_system_prompt(run: View, lost: dict[int, int]) -> Iterator[Found]:
+def _heavy_system_prompt(run: RunIndex, missed_cache: dict[int, int]) -> Iterator[DraftFinding]:
     calls = [call for call in run.calls.values() if is_heavy(call, run.settings.heavy_system_share)]
     if not calls:
         return
     spend = FindingCost()
     for call in calls:
-        _charge(spend, call, call.context.system, lost)
+        _add_input_cost(spend, call, call.context.system, missed_cache)
     worst = max(calls, key=lambda call: call.context.system / (call.context_window or 1))
     tokens, window = worst.context.system, worst.context_window or 1
-    yield Found(
+    yield DraftFinding(
         "heavy_system_prompt",
         "context",
         calls,

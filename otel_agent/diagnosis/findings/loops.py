@@ -3,26 +3,26 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from otel_agent.diagnosis.findings.tool_calls import side_by_side
+from otel_agent.diagnosis.findings.tool_calls import concurrent
 from otel_agent.diagnosis.findings.tool_names import only_reads, searches, writes
-from otel_agent.diagnosis.findings.view import Found, View
+from otel_agent.diagnosis.findings.view import DraftFinding, RunIndex
 from otel_agent.diagnosis.wording import count, how_it_failed, quoted, times
 from otel_agent.records.steps import ModelStep, ToolStep
 
 
 def _tries(tools: list[ToolStep]) -> dict[str, list[list[ToolStep]]]:
-    """Each tool's calls, with those that ran side by side as one try."""
+    """Each tool's calls, with concurrent calls grouped as one try."""
     found: dict[str, list[list[ToolStep]]] = {}
     for tool in tools:
         tries = found.setdefault(tool.name, [])
-        if tries and side_by_side(tries[-1][-1], tool):
+        if tries and concurrent(tries[-1][-1], tool):
             tries[-1].append(tool)
         else:
             tries.append([tool])
     return found
 
 
-def tool_failure_loop(run: View) -> Iterator[Found]:
+def tool_failure_loop(run: RunIndex) -> Iterator[DraftFinding]:
     needed = run.settings.loop_failures
     if run.record.totals.failed_tools < needed:
         return
@@ -35,7 +35,7 @@ def tool_failure_loop(run: View) -> Iterator[Found]:
             done, written = done + 1, written + writes(tool)
 
     def progressed(last: ToolStep, tool: ToolStep) -> bool:
-        """As in edit, test, edit, test: something was done, and the failure changed."""
+        """Whether work between two failures changed the outcome, as in edit, test, edit, test."""
         if last.result_hash is None or tool.result_hash is None:
             return before[tool.seq][1] > before[last.seq][1]
         return before[tool.seq][0] > before[last.seq][0] and tool.result_hash != last.result_hash
@@ -55,12 +55,12 @@ def tool_failure_loop(run: View) -> Iterator[Found]:
             yield _failure_loop(run, name, loops)
 
 
-def _failure_loop(run: View, name: str, loops: list[list[ToolStep]]) -> Found:
+def _failure_loop(run: RunIndex, name: str, loops: list[list[ToolStep]]) -> DraftFinding:
     longest, tools = max(loops, key=len), [tool for loop in loops for tool in loop]
     inputs = len({tool.input_hash for tool in longest})
     arguments = "the same arguments" if inputs == 1 else f"{inputs:,} different sets of arguments"
     others = f", and looped {times(len(loops) - 1)} more" if len(loops) > 1 else ""
-    return Found(
+    return DraftFinding(
         "tool_failure_loop",
         "tool",
         tools,
@@ -68,97 +68,104 @@ def _failure_loop(run: View, name: str, loops: list[list[ToolStep]]) -> Found:
         f" time it {how_it_failed(tools[-1])}.",
         f"Fix what makes {quoted(name)} fail, and set OTEL_AGENT_MAX_TOOL_FAILURES="
         f"{run.settings.loop_failures} to end such a run early.",
-        run.rounds_of(tools),
+        run.cost_of_rounds(tools),
         name,
     )
 
 
 @dataclass(slots=True)
-class _Same:
-    """One call that keeps giving one result."""
+class _Repetition:
+    """Calls with the same arguments that gave the same result."""
 
     tools: list[ToolStep]
-    mark: int  # how much news its task had seen, of the kind that could change the result
-    news: int
-    awaited: bool = False  # its result changed in the end, so it was polling
+    progress: int  # the task's count of new results that could have changed this one
+    new_results: int  # the task's count of all new results, at the latest call
+    was_polling: bool = False  # the result changed in the end
 
 
 @dataclass(slots=True)
-class _Task:
-    latest: dict[str, _Same] = field(default_factory=dict)  # by input
-    stretches: list[_Same] = field(default_factory=list)
-    news: int = 0  # results not seen before
+class _TaskHistory:
+    latest: dict[str, _Repetition] = field(default_factory=dict)  # by input
+    repetitions: list[_Repetition] = field(default_factory=list)
+    new_results: int = 0  # results not seen before
     changes: int = 0  # those of them that came from tools that may have changed something
-    waits: set[int] = field(default_factory=set)  # `news` whenever a poll moved on
+    poll_ends: set[int] = field(default_factory=set)  # `new_results` when a polled result changed
 
     def add(self, tool: ToolStep) -> None:
-        same, reads = self.latest.get(tool.input_hash), only_reads(tool)
+        repetition, reads = self.latest.get(tool.input_hash), only_reads(tool)
         known = tool.succeeded and tool.result_hash is not None
-        if same is not None and known and same.tools[-1].result_hash == tool.result_hash:
-            if same.tools[-1].asked_by == tool.asked_by:
+        if (
+            repetition is not None
+            and known
+            and repetition.tools[-1].result_hash == tool.result_hash
+        ):
+            if repetition.tools[-1].asked_by == tool.asked_by:
                 return
-            if same.mark == (self.changes if reads else self.news):
-                same.tools.append(tool)
-                same.news = self.news
+            if repetition.progress == (self.changes if reads else self.new_results):
+                repetition.tools.append(tool)
+                repetition.new_results = self.new_results
                 return
         else:
-            if same is not None and known:
-                same.awaited = True
-                self.waits.add(self.news)
-            self.news += 1
+            if repetition is not None and known:
+                repetition.was_polling = True
+                self.poll_ends.add(self.new_results)
+            self.new_results += 1
             self.changes += not reads
-        same = _Same([tool], self.changes if reads else self.news, self.news)
-        self.latest[tool.input_hash] = same
-        self.stretches.append(same)
+        repetition = _Repetition(
+            [tool], self.changes if reads else self.new_results, self.new_results
+        )
+        self.latest[tool.input_hash] = repetition
+        self.repetitions.append(repetition)
 
 
-def repeated_tool_call(run: View) -> Iterator[Found]:
+def repeated_tool_call(run: RunIndex) -> Iterator[DraftFinding]:
     needed = max(run.settings.repeated_calls, 2)
     if len(run.tools) < needed:
         return
-    tasks: dict[int, _Task] = {}
+    tasks: dict[int, _TaskHistory] = {}
     for tool in run.tools:
         if tool.asked_by in run.calls:
             key = run.task[tool.asked_by]
-            (tasks.get(key) or tasks.setdefault(key, _Task())).add(tool)
+            (tasks.get(key) or tasks.setdefault(key, _TaskHistory())).add(tool)
     groups: dict[str, list[list[ToolStep]]] = {}
     for task in tasks.values():
-        for same in task.stretches:
-            # A `sleep` between polls repeats for as long as they do.
-            if len(same.tools) >= needed and not same.awaited and same.news not in task.waits:
-                groups.setdefault(same.tools[0].name, []).append(same.tools)
-    fruitless = _found_nothing(run) if groups else {}
-    for name, stretches in groups.items():
-        longest = max(stretches, key=len)
-        if longest[0].result_empty and name in fruitless:  # `empty_result` says it better
-            continue
-        others = f", as did {count(len(stretches) - 1, 'other call')}" if stretches[1:] else ""
-        yield Found(
+        for repetition in task.repetitions:
+            # Polling is not a loop, and neither is a `sleep` tool that is called between the polls.
+            polling = repetition.was_polling or repetition.new_results in task.poll_ends
+            if len(repetition.tools) >= needed and not polling:
+                groups.setdefault(repetition.tools[0].name, []).append(repetition.tools)
+    empty_searches = _empty_searches(run) if groups else {}
+    for name, repetitions in groups.items():
+        longest = max(repetitions, key=len)
+        if longest[0].result_empty and name in empty_searches:
+            continue  # The `empty_result` finding covers this.
+        others = f", as did {count(len(repetitions) - 1, 'other call')}" if repetitions[1:] else ""
+        yield DraftFinding(
             "repeated_tool_call",
             "model_output",
-            [tool for tools in stretches for tool in tools],
+            [tool for tools in repetitions for tool in tools],
             f"{quoted(name)} was called {times(len(longest))} with the same arguments and gave the"
             f" same result each time{others}.",
             f"Have {quoted(name)} tell the model that nothing has changed and what to do instead,"
             " or set OTEL_AGENT_MAX_STALLED_ROUNDS.",
-            run.rounds_of(tool for tools in stretches for tool in tools[1:]),
+            run.cost_of_rounds(tool for tools in repetitions for tool in tools[1:]),
             name,
         )
 
 
-def _found_nothing(run: View) -> dict[str, list[ToolStep]]:
-    """The searches that ended on a row of empty results, and were empty more often than not."""
+def _empty_searches(run: RunIndex) -> dict[str, list[ToolStep]]:
+    """The searches that ended in a streak of empty results, and were empty more often than not."""
     needed = run.settings.empty_results
     if sum(tool.result_empty for tool in run.tools) < needed:
         return {}
     groups: dict[int, list[ToolStep]] = {}
     # A search that the program makes belongs to the model call that comes next.
-    coming = None
+    next_call = None
     for step in reversed(run.record.steps):
         if isinstance(step, ModelStep):
-            coming = step.seq
+            next_call = step.seq
         elif step.succeeded and searches(step):
-            conversation = run.conversation.get(step.asked_by or coming or 0)
+            conversation = run.conversation.get(step.asked_by or next_call or 0)
             if conversation is not None:
                 groups.setdefault(conversation, []).append(step)
     found: dict[str, list[ToolStep]] = {}
@@ -171,16 +178,16 @@ def _found_nothing(run: View) -> dict[str, list[ToolStep]]:
     return found
 
 
-def empty_result(run: View) -> Iterator[Found]:
-    for name, tools in _found_nothing(run).items():
+def empty_result(run: RunIndex) -> Iterator[DraftFinding]:
+    for name, tools in _empty_searches(run).items():
         queries = count(len({tool.input_hash for tool in tools}), "query", "different queries")
-        yield Found(
+        yield DraftFinding(
             "empty_result",
             "tool",
             tools,
             f"{quoted(name)} returned nothing {times(len(tools))} in a row, for {queries}.",
             f"Call {quoted(name)} with a query that must match, to see whether its index, filter"
             " or user id is wrong.",
-            run.rounds_of(tools),
+            run.cost_of_rounds(tools),
             name,
         )

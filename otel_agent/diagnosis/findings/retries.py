@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from otel_agent.diagnosis.findings.causes import why_failed, why_rejected
-from otel_agent.diagnosis.findings.view import Found, View
+from otel_agent.diagnosis.findings.view import DraftFinding, RunIndex
 from otel_agent.diagnosis.wording import count, money, times
 from otel_agent.records.steps import ModelStep
 
 MAX_REASONS = 3
 
 
-def silent_retry(run: View) -> Iterator[Found]:
+def silent_retry(run: RunIndex) -> Iterator[DraftFinding]:
     if "reask" not in run.record.totals.retries:
         return
     # Rejected replies make one finding, and each kind of error another.
@@ -20,7 +20,7 @@ def silent_retry(run: View) -> Iterator[Found]:
         if (before := run.call(call.repeats)) is not None and not call.fell_back:
             code = before.failure.code if before.failure else "output_rejected"
             groups.setdefault(code, []).append((before, call))
-    # A person who stops a reply and asks again has not been failed by the agent.
+    # Stopping a reply and asking again is the user's choice, not a fault.
     groups.pop("cancelled", None)
     for pairs in groups.values():
         causes = Counter(why_failed(old) if old.failure else why_rejected(old) for old, _ in pairs)
@@ -35,11 +35,11 @@ def silent_retry(run: View) -> Iterator[Found]:
         if same := sum(old.reply_hash == new.reply_hash is not None for old, new in pairs):
             evidence += f" The new reply was the same as the old {times(same)}."
         cause, steps = commonest[0][0], [step for pair in pairs for step in pair]
-        spend = run.whole(old for old, _ in pairs)
-        yield Found("silent_retry", cause.layer, steps, evidence, cause.advice, spend)
+        spend = run.cost_of(old for old, _ in pairs)
+        yield DraftFinding("silent_retry", cause.layer, steps, evidence, cause.advice, spend)
 
 
-def billed_retry(run: View) -> Iterator[Found]:
+def billed_retry(run: RunIndex) -> Iterator[DraftFinding]:
     if not run.record.totals.maybe_billed_attempts:
         return
     calls: list[ModelStep] = []
@@ -53,9 +53,9 @@ def billed_retry(run: View) -> Iterator[Found]:
             likely = None if amount is None or likely is None else likely + amount * len(lost)
     if not calls:
         return
-    # It stays out of the finding's cost, since nobody knows whether it was charged.
+    # This amount stays out of the finding's cost, because we cannot know if it was charged.
     worth = f" (about {money(likely, run.record.currency)})" if likely else ""
-    yield Found(
+    yield DraftFinding(
         "billed_retry",
         "provider",
         calls,

@@ -1,10 +1,10 @@
-"""Single tool calls that went wrong: bad arguments, made-up names, unsafe retries, cover-ups."""
+"""Tool calls that went wrong: bad arguments, made-up names, unsafe retries, ignored errors."""
 
 from collections.abc import Iterator, Sequence
 
 from otel_agent.diagnosis.arguments import DISAGREEMENTS
 from otel_agent.diagnosis.findings.tool_names import writes
-from otel_agent.diagnosis.findings.view import Found, View
+from otel_agent.diagnosis.findings.view import DraftFinding, RunIndex
 from otel_agent.diagnosis.schemas import JSON_IN_A_STRING
 from otel_agent.diagnosis.wording import count, describe, how_it_failed, names, quoted, times
 from otel_agent.records.steps import BadCall, ModelStep, Problem, Step, ToolStep
@@ -22,7 +22,7 @@ _DATA_ERRORS = (
 )
 
 
-def bad_tool_arguments(run: View) -> Iterator[Found]:
+def bad_tool_arguments(run: RunIndex) -> Iterator[DraftFinding]:
     groups: dict[tuple[str, Problem], list[ToolStep]] = {}
     for tool in run.tools:
         if tool.argument_problem is not None and tool.offered is not False:
@@ -31,7 +31,8 @@ def bad_tool_arguments(run: View) -> Iterator[Found]:
         refused = [t for t in tools if t.failure and t.failed and not t.failure.timed_out]
         if problem.kind in DISAGREEMENTS:
             if not problem.fatal:
-                refused = []  # the arguments got through, so a failure has some other cause
+                # The function accepted the arguments, so it failed for another reason.
+                refused = []
             outcome = f"{count(len(refused), 'call')} failed on it" if refused else ""
             evidence = (
                 f"The schema of {quoted(name)} disagrees with its function: {describe(problem)};"
@@ -40,9 +41,9 @@ def bad_tool_arguments(run: View) -> Iterator[Found]:
             advice = (
                 f"Make the schema of {quoted(name)} match the function, or generate it from it."
             )
-            steps, spend = refused or tools[:1], run.rounds_of(refused)
-            yield Found("bad_tool_arguments", "tool", steps, evidence, advice, spend, name)
-        # Where the same mistake also got through, the tool puts up with it.
+            steps, spend = refused or tools[:1], run.cost_of_rounds(refused)
+            yield DraftFinding("bad_tool_arguments", "tool", steps, evidence, advice, spend, name)
+        # If a call with the same mistake succeeded, the mistake is not why the others failed.
         elif refused and not any(tool.succeeded for tool in tools):
             evidence = f"{quoted(name)} failed {times(len(refused))} on its arguments"
             yield _bad_arguments(run, name, problem, refused, evidence)
@@ -52,8 +53,8 @@ def bad_tool_arguments(run: View) -> Iterator[Found]:
             yield _bad_arguments(run, bad.name, bad.problem, [call], evidence)
 
 
-def _fatal_calls(run: View) -> list[tuple[ModelStep, BadCall]]:
-    """Bad calls in the last reply, if the program died of something that they could cause."""
+def _fatal_calls(run: RunIndex) -> list[tuple[ModelStep, BadCall]]:
+    """Bad calls in the last reply, if the program crashed with an error that they could cause."""
     failure = run.record.failure
     if failure is None or not any(each.type.endswith(_DATA_ERRORS) for each in failure.chain):
         return []
@@ -62,8 +63,8 @@ def _fatal_calls(run: View) -> list[tuple[ModelStep, BadCall]]:
 
 
 def _bad_arguments(
-    run: View, name: str, problem: Problem, steps: Sequence[Step], evidence: str
-) -> Found:
+    run: RunIndex, name: str, problem: Problem, steps: Sequence[Step], evidence: str
+) -> DraftFinding:
     field = quoted(problem.field) if problem.field else "the arguments"
     if problem.kind == "cut_off":
         advice = "Raise the output limit of the call, or have the tool take less at a time."
@@ -77,13 +78,13 @@ def _bad_arguments(
             " description."
         )
     tools = [step for step in steps if isinstance(step, ToolStep)]
-    spend = run.rounds_of(tools) if tools else run.whole(steps)
+    spend = run.cost_of_rounds(tools) if tools else run.cost_of(steps)
     evidence = f"{evidence}: {describe(problem)}."
-    return Found("bad_tool_arguments", "model_output", steps, evidence, advice, spend, name)
+    return DraftFinding("bad_tool_arguments", "model_output", steps, evidence, advice, spend, name)
 
 
-def unknown_tool(run: View) -> Iterator[Found]:
-    # One that works was offered in some other way, as tools that load on demand are.
+def unknown_tool(run: RunIndex) -> Iterator[DraftFinding]:
+    # A tool that worked must have been offered in another way, such as loading on demand.
     tools = [tool for tool in run.tools if tool.offered is False and tool.failed]
     if tools:
         working = {tool.name for tool in run.tools if tool.succeeded}
@@ -92,42 +93,42 @@ def unknown_tool(run: View) -> Iterator[Found]:
     if not (asked := [tool.name for tool in tools] + [name for _, name in fatal]):
         return
     calls = list({call.seq: call for call, _ in fatal}.values())
-    yield Found(
+    yield DraftFinding(
         "unknown_tool",
         "model_output",
         [*tools, *calls],
         f"The model asked {times(len(asked))} for {names(asked)}, which the request did not offer.",
         "Take that name out of the prompt or offer the tool, and answer an unknown name with the"
         " list of valid ones.",
-        run.rounds_of(tools) if tools else run.whole(calls),
+        run.cost_of_rounds(tools) if tools else run.cost_of(calls),
         asked[0],
     )
 
 
-def duplicate_write(run: View) -> Iterator[Found]:
-    in_doubt: dict[str, ToolStep] = {}  # by input
+def duplicate_write(run: RunIndex) -> Iterator[DraftFinding]:
+    maybe_written: dict[str, ToolStep] = {}  # by input
     groups: dict[str, tuple[dict[int, ToolStep], list[ToolStep]]] = {}
     for tool in run.tools:
-        first = in_doubt.get(tool.input_hash)
-        if first is not None and not tool.paused and not side_by_side(first, tool):
+        first = maybe_written.get(tool.input_hash)
+        if first is not None and not tool.paused and not concurrent(first, tool):
             steps, again = groups.setdefault(tool.name, ({}, []))
             steps.update({first.seq: first, tool.seq: tool})
             again.append(tool)
-            del in_doubt[tool.input_hash]
+            del maybe_written[tool.input_hash]
         if tool.failure is not None and _may_have_written(tool):
-            in_doubt[tool.input_hash] = tool
+            maybe_written[tool.input_hash] = tool
     for name, (steps, again) in groups.items():
         first = next(iter(steps.values()))
         ended = "timed out" if first.failed else "was cancelled"
         after = "" if first.inferred else f" after {first.seconds:.2g} s"
-        yield Found(
+        yield DraftFinding(
             "duplicate_write",
             "tool",
             steps.values(),
             f"{quoted(name)} writes; it {ended}{after} and was called again {times(len(again))}"
             " with the same arguments, so the write may have happened more than once.",
             f"Look for a duplicate, then give {quoted(name)} an idempotency key.",
-            run.rounds_of(again),
+            run.cost_of_rounds(again),
             name,
         )
 
@@ -142,7 +143,7 @@ def _may_have_written(tool: ToolStep) -> bool:
     return failure.timed_out or tool.cancelled
 
 
-def side_by_side(earlier: ToolStep, later: ToolStep) -> bool:
+def concurrent(earlier: ToolStep, later: ToolStep) -> bool:
     """Whether `later` was decided on before the outcome of `earlier` was known."""
     if earlier.asked_by is None or later.asked_by is None:
         return later.start_ns < earlier.end_ns
@@ -153,13 +154,14 @@ def side_by_side(earlier: ToolStep, later: ToolStep) -> bool:
     return later.inferred or not same_call
 
 
-def ignored_tool_error(run: View) -> Iterator[Found]:
+def ignored_tool_error(run: RunIndex) -> Iterator[DraftFinding]:
     if not run.record.totals.failed_tools or run.record.outcome != "degraded":
         return
     answer = next((call for call in reversed(run.calls.values()) if not call.parent_seq), None)
     if answer is None or answer.tool_calls or answer.admits_failure is not False:
         return
-    # One page of several that would not load takes nothing from an answer. A lost write does.
+    # A failed read is harmless if another call of that tool worked. A failed write is harmless
+    # only if the same write also succeeded.
     done = [tool for tool in run.tools if tool.succeeded]
     worked, written = {tool.name for tool in done}, {tool.input_hash for tool in done}
     ignored = [
@@ -170,7 +172,7 @@ def ignored_tool_error(run: View) -> Iterator[Found]:
     ]
     if ignored:
         tool = ignored[0]
-        yield Found(
+        yield DraftFinding(
             "ignored_tool_error",
             "model_output",
             [*ignored, answer],
@@ -178,6 +180,6 @@ def ignored_tool_error(run: View) -> Iterator[Found]:
             f" came straight after, at step {answer.seq}, with no word of a failure.",
             f"Treat this answer as unverified, and have the program fail or retry the task when"
             f" {quoted(tool.name)} fails.",
-            run.whole([answer]),
+            run.cost_of([answer]),
             tool.name,
         )

@@ -1,4 +1,4 @@
-"""What a tool's name plainly says that it does."""
+"""Guess from a tool's name whether it reads, writes or searches, unless the user has said."""
 
 import re
 from functools import lru_cache

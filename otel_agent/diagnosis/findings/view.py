@@ -25,8 +25,8 @@ class FindingCost:
             self.amounts[seq] = self.amounts.get(seq, 0.0) + amount
 
 
-class Found(NamedTuple):
-    """A finding, before the run's money is shared out."""
+class DraftFinding(NamedTuple):
+    """A finding whose cost has not yet been divided between it and the run's other findings."""
 
     kind: FindingKind
     layer: Layer
@@ -37,7 +37,7 @@ class Found(NamedTuple):
     tool: str | None = None
 
 
-class View:
+class RunIndex:
     def __init__(self, record: RunRecord, settings: Settings) -> None:
         self.record, self.settings = record, settings
         self.calls = {step.seq: step for step in record.steps if isinstance(step, ModelStep)}
@@ -65,7 +65,7 @@ class View:
 
     @cached_property
     def task(self) -> dict[int, int]:
-        """The same, but each answer ends one: what follows it is a new question."""
+        """The opening call of each call's task. Unlike a conversation, it ends at an answer."""
         found: dict[int, int] = {}
         for seq, call in self.calls.items():
             before = self.call(call.repeats or call.follows)
@@ -73,7 +73,7 @@ class View:
             found[seq] = found[before.seq] if before and goes_on else seq
         return found
 
-    def whole(self, steps: Iterable[Step]) -> FindingCost:
+    def cost_of(self, steps: Iterable[Step]) -> FindingCost:
         spend = FindingCost()
         for step in steps:
             tokens = 0
@@ -83,7 +83,7 @@ class View:
             spend.add(step.seq, step.cost.amount if step.cost else 0.0, tokens)
         return spend
 
-    def rounds_of(self, tools: Iterable[ToolStep]) -> FindingCost:
+    def cost_of_rounds(self, tools: Iterable[ToolStep]) -> FindingCost:
         """The cost of these tools, and of the model calls that asked for nothing else."""
         own = {tool.seq: tool for tool in tools}
         askers = {tool.asked_by for tool in own.values()}
@@ -92,4 +92,4 @@ class View:
             for call in map(self.call, askers)
             if call and all(tool.seq in own for tool in self.asked[call.seq])
         ]
-        return self.whole([*calls, *own.values()])
+        return self.cost_of([*calls, *own.values()])
