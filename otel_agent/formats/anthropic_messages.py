@@ -28,7 +28,7 @@ from otel_agent.records.wire import (
     total_usage,
 )
 
-# Stands for the reply to a call that middleware answered itself, so that nothing was billed.
+# The reply that we record when middleware answers a call itself, and nothing is billed.
 NOT_SENT: Json = {"type": "not_sent"}
 
 _FLAGS: dict[str | None, tuple[Flag, ...]] = {
@@ -54,7 +54,7 @@ def _blocks(content: Any) -> Sequence[Any]:
 
 
 def _mark(kind: str, block: Json) -> str:
-    """Never of the whole block: programs move `cache_control` along from round to round."""
+    """It leaves out most of the block, because programs move `cache_control` between rounds."""
     if source := table(block.get("source")):
         return media_mark(source)
     return f"{kind} {text(block.get('id') or block.get('tool_use_id') or block.get('source'))}"
@@ -97,7 +97,7 @@ def _counts(usage: Json, whole: Json | None = None) -> Usage:
 
 
 def _read_usage(reply: Reply, usage: Json) -> None:
-    # The top level leaves out compaction and other models, and each pass has its own context size.
+    # We sum the passes, because the top level leaves out compaction and other models.
     passes = [each for each in map(table, items(usage.get("iterations"))) if each]
     last = len(passes) - 1
     shares = tuple(
@@ -113,15 +113,15 @@ def _read_usage(reply: Reply, usage: Json) -> None:
             reply.price_context["processing" if served == "batch" else key] = served
 
 
-def with_usage_of(reply: Json, hops: Sequence[Json]) -> Json:
-    """`reply` billed for each of the replies that middleware took in order to make it."""
+def with_usage_of(reply: Json, received: Sequence[Json]) -> Json:
+    """`reply` with the usage of all the replies that middleware received in order to make it."""
     passes: list[Any] = []
     searches = 0
-    for hop in hops:
-        usage = table(hop.get("usage"))
+    for one in received:
+        usage = table(one.get("usage"))
         searches += _counts(usage, usage).web_searches or 0
         for each in items(usage.get("iterations")) or (usage,):
-            passes.append({**table(each), "model": table(each).get("model") or hop.get("model")})
+            passes.append({**table(each), "model": table(each).get("model") or one.get("model")})
     billed = {"iterations": passes, "server_tool_use": {"web_search_requests": searches}}
     return {**reply, "usage": {**table(reply.get("usage")), **billed}}
 
@@ -196,7 +196,7 @@ class MessagesReader:
         reply.text, reply.other_output = "".join(texts), "".join(other)
         reply.tool_calls = tuple(calls)
 
-        # The server closes or leaves out a call's cut JSON, so only its place shows the cut.
+        # The server repairs or drops cut arguments, so we infer the cut from the call being last.
         for block in items(body.get("incomplete_content")):
             kind = table(block).get("type")
         if kind == "tool_use" and "output_limit" in flags:

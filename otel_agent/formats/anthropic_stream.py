@@ -1,4 +1,4 @@
-"""Fold the events of an Anthropic stream into one message."""
+"""Add up the events of an Anthropic stream into one message."""
 
 from typing import Any
 
@@ -58,7 +58,7 @@ class MessagesAccumulator:
         elif kind == "message_start":
             self._message.update(_known(event.get("message")))
             self._usage = _known(self._message.get("usage"))
-            self._usage.pop("output_tokens", None)  # so far; a stream that is cut never corrects it
+            self._usage.pop("output_tokens", None)  # it is a placeholder until message_delta
         elif kind == "message_delta":
             self._message.update(_known(event.get("delta")))
             self._message["context_management"] = event.get("context_management")

@@ -51,7 +51,7 @@ def _tool_result(fields: Json) -> ToolResult:
             texts.append(to_json(block.get("json", block)))
         else:
             has_media = True
-    # "success" says little: frameworks set it on whatever a tool returned.
+    # We ignore "success", because frameworks set it on whatever a tool returned.
     failed = True if fields.get("status") == "error" else None
     return ToolResult(text(fields.get("toolUseId")), "".join(texts), "", failed, has_media)
 
@@ -85,7 +85,7 @@ def _usage(usage: Json) -> Usage | None:
     read = count(usage.get("cacheReadInputTokens"))
     stored = count(usage.get("cacheWriteInputTokens"))
     cached = (read or 0) + (stored or 0)
-    # Cached tokens are apart from `inputTokens`, unless the total shows that they are not.
+    # `inputTokens` leaves out cached tokens, unless the total shows that it includes them.
     included = cached <= sent and count(usage.get("totalTokens")) == sent + (written or 0)
     for_an_hour = sum(
         count(each.get("inputTokens")) or 0
@@ -103,7 +103,7 @@ class ConverseReader:
         messages = items(body.get("messages"))
         if system := body.get("system"):
             messages = [_read_content("system", system), *messages]
-        if variables := body.get("promptVariables"):  # of a prompt that the server holds
+        if variables := body.get("promptVariables"):  # they fill a prompt that the server holds
             messages = [Message("user", to_json(variables)), *messages]
         output = table(table(body.get("outputConfig")).get("textFormat"))
         schema = text(table(table(output.get("structure")).get("jsonSchema")).get("schema"))

@@ -17,10 +17,10 @@ class Editor(Protocol):
     def with_model(self, body: Json, model: str) -> Json: ...
 
     def as_last_round(self, body: Json, notice: str) -> Json:
-        """With tools off, and `notice` as the user's last word."""
+        """The request with its tools turned off, and `notice` as the user's last message."""
 
     def with_short_results(self, body: Json, shorten: Shorten) -> Json:
-        """`body` itself where no result changed."""
+        """Returns `body` itself where no result changed."""
 
 
 def _each(holder: Any, key: str, edit: Callable[[Any], Any]) -> Any:
@@ -47,7 +47,7 @@ def _short_object(holder: Any, key: str, call: Any, shorten: Shorten) -> Any:
     return holder if short is whole else {**table(holder), key: {"output": short}}
 
 
-def _told(messages: Sequence[Any], key: str, part: Json) -> list[Any]:
+def _with_user_part(messages: Sequence[Any], key: str, part: Json) -> list[Any]:
     """Add a part to the user's last message, for formats whose roles must alternate."""
     last = table(messages[-1]) if messages else {}
     if last.get("role") != "user" or not items(last.get(key)):
@@ -101,7 +101,9 @@ class _Responses(_Chat):
 
 class _Messages(_Chat):
     def as_last_round(self, body: Json, notice: str) -> Json:
-        messages = _told(items(body.get("messages")), "content", {"type": "text", "text": notice})
+        messages = _with_user_part(
+            items(body.get("messages")), "content", {"type": "text", "text": notice}
+        )
         switch = {"tool_choice": {"type": "none"}} if body.get("tools") else {}
         return {**body, "messages": messages, **switch}
 
@@ -140,8 +142,11 @@ class _Converse:
         return {**body, "modelId": model}
 
     def as_last_round(self, body: Json, notice: str) -> Json:
-        # Converse cannot turn tools off once the history holds one, so the notice has to do.
-        return {**body, "messages": _told(items(body.get("messages")), "content", {"text": notice})}
+        # Converse cannot turn tools off once the history holds one, so we send only the notice.
+        return {
+            **body,
+            "messages": _with_user_part(items(body.get("messages")), "content", {"text": notice}),
+        }
 
     def with_short_results(self, body: Json, shorten: Shorten) -> Json:
         def edit(block: Any) -> Any:

@@ -18,7 +18,7 @@ _QUOTA = re.compile(
 _FILTERED = re.compile(
     r"content[_ ](filter|policy|management)|data_?inspection_?failed|content exists risk"
 )
-# Tried in order on an error that came with no telling status.
+# Tried in order on an error that came with no status that decides its code.
 _BY_WORDS: tuple[tuple[re.Pattern[str], ErrorCode], ...] = (
     (re.compile(r"rate[_ ]?limit|too many requests|throttl|resource_exhausted"), "rate_limited"),
     (re.compile(r"authentication|invalid[_ ]api[_ ]key|unauthori[sz]ed|permission"), "auth"),
@@ -37,7 +37,7 @@ _BY_STATUS: dict[int, ErrorCode] = {
 
 
 def code_for(status: int | None, text: str) -> ErrorCode:
-    """The code for an error reply. Its words count for more than its status, which often lies."""
+    """The code for an error reply. Its words come first, because statuses are often wrong."""
     text = text[:4000].lower()
     if _QUOTA.search(text):
         return "quota_exhausted"
@@ -45,7 +45,7 @@ def code_for(status: int | None, text: str) -> ErrorCode:
         return "context_length_exceeded"
     if _FILTERED.search(text):
         return "content_filtered"
-    if "tool_use_failed" in text or "json_validate_failed" in text:  # the model's fault, says Groq
+    if "tool_use_failed" in text or "json_validate_failed" in text:  # Groq's codes for bad output
         return "output_rejected"
     if status in _BY_STATUS:
         return _BY_STATUS[status]

@@ -9,7 +9,9 @@ from otel_agent.records.text import short_name, to_json
 from otel_agent.records.wire import Json, ReplyError
 
 _EMPTY: Json = {}
-_MAX_COUNT = 2**40  # past any real count, and sums of such counts still fit an attribute
+_SEQUENCES = list, tuple
+_MAX_NAME_CHARS = 200
+_MAX_COUNT = 2**40  # larger than any real count, yet sums of such counts still fit in 64 bits
 
 
 def table(value: Any) -> Json:
@@ -24,8 +26,8 @@ def table(value: Any) -> Json:
 
 
 def items(value: Any) -> Sequence[Any]:
-    """Never any other iterable: reading a generator would take it from the SDK."""
-    return value if isinstance(value, list | tuple) else ()
+    """Only a list or tuple counts, because reading a generator would take it from the SDK."""
+    return value if type(value) is list or isinstance(value, _SEQUENCES) else ()
 
 
 def text(value: Any) -> str:
@@ -33,17 +35,19 @@ def text(value: Any) -> str:
 
 
 def name(value: Any) -> str | None:
-    return short_name(value) if value and isinstance(value, str) else None
+    if type(value) is str and value.isascii():
+        return value[:_MAX_NAME_CHARS] or None
+    return short_name(value, _MAX_NAME_CHARS) if value and isinstance(value, str) else None
 
 
 def count(value: Any) -> int | None:
-    if type(value) is int or type(value) is float:
-        return int(value) if 0 <= value < _MAX_COUNT else None
-    return None
+    if type(value) is int:
+        return value if 0 <= value < _MAX_COUNT else None
+    return int(value) if type(value) is float and 0 <= value < _MAX_COUNT else None
 
 
 def first_count(*values: Any) -> int | None:
-    """The first count above 0, else 0 if one says so. Servers fill unused fields with zeros."""
+    """The first count above 0, or else 0 or None. Servers fill unused fields with zeros."""
     found = None
     for value in values:
         if value is not None and (number := count(value)) is not None:
@@ -77,5 +81,5 @@ def reply_error(error: Any) -> ReplyError | None:
     fields = table(error)
     status = count(fields.get("code")) or count(fields.get("status"))
     code = code_for(status if status and 400 <= status < 600 else None, to_json(error))
-    # The server's own type is free text and may quote content, so ours stands in for it.
+    # The server's own type is free text and may quote content, so we use our code as the type.
     return ReplyError(code, code, text(fields.get("message")) or text(error))

@@ -1,6 +1,6 @@
 """Google's generateContent, on the Gemini API and on Vertex AI.
 
-The model and streaming are told in the URL, so hooks add `model` and `stream` to the body.
+The model and streaming are given in the URL, so hooks add `model` and `stream` to the body.
 The servers take keys in camelCase and in snake_case, and clients send both.
 """
 
@@ -42,7 +42,7 @@ _FILTERED = {
     "IMAGE_PROHIBITED_CONTENT",
     "IMAGE_RECITATION",
 }
-# The server itself threw the reply away.
+# With these finish reasons, the server itself discarded the reply.
 _REJECTED = {"MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL"}
 _STANDARD_TIERS = ("", "standard", "on_demand", "unspecified")
 _RESULT_WRAPPERS = ("result", "output", "content")
@@ -128,7 +128,7 @@ def read_usage(usage: Json, *, ended: bool) -> Usage | None:
     thoughts = count(get("thoughtsTokenCount")) if ended else None
     sent = prompt + (count(get("toolUsePromptTokenCount")) or 0)
     written = (count(get("candidatesTokenCount")) or 0) + (thoughts or 0)
-    # Some models have counted thoughts among the candidates. Only the total tells.
+    # Some models have counted thoughts among the candidates, which only the total shows.
     if thoughts and count(get("totalTokenCount")) == sent + written - thoughts:
         written = max(written - thoughts, thoughts)
     return Usage(
@@ -205,7 +205,7 @@ class GenerateReader:
             other += [text(part.get("text")) for part in _parts(content) if part.get("thought")]
             if reason := name(candidate.get("finishReason")):
                 reasons.append(reason)
-            # Billed for each prompt or each query, by model and beyond a free allowance.
+            # Searches have a fee that depends on the model and on a free allowance.
             if table(candidate.get("groundingMetadata")).get("webSearchQueries"):
                 reply.uncounted_fees = True
         if _by_modality(usage.get("candidatesTokensDetails"), "IMAGE"):

@@ -1,4 +1,4 @@
-"""Fold the chunks of streamGenerateContent into one reply."""
+"""Add up the chunks of streamGenerateContent into one reply."""
 
 import re
 from dataclasses import dataclass, field

@@ -27,7 +27,6 @@ from otel_agent.records.wire import (
     ToolResult,
 )
 
-_ROLES = {"developer": "system", "system": "system", "assistant": "assistant"}
 _FLAGS: dict[str, Flag] = {
     "length": "output_limit",
     "max_tokens": "output_limit",
@@ -35,6 +34,7 @@ _FLAGS: dict[str, Flag] = {
     "content_filter": "content_filter",
     "sensitive": "content_filter",
 }
+_ORDINARY_ENDINGS = (("stop",), ("tool_calls",))
 _BROKE_OFF = ("error", "network_error", "insufficient_system_resource")
 
 
@@ -56,13 +56,19 @@ def read_content(content: Any) -> tuple[str, tuple[str, ...]]:
 def _tool_calls(message: Json) -> tuple[ToolCall, ...]:
     calls = []
     for raw in items(message.get("tool_calls")):
+        # Nearly every call is a plain function call, with a string in each field.
+        if type(raw) is dict and type(function := raw.get("function")) is dict:
+            call_id, arguments = raw.get("id"), function.get("arguments")
+            if type(call_id) is str and type(arguments) is str and "custom" not in raw:
+                calls.append(ToolCall(call_id, name(function.get("name")) or "", arguments))
+                continue
         call = table(raw)
         custom = table(call.get("custom"))
         function = custom or table(call.get("function"))
         arguments = json_text(function.get("input" if custom else "arguments"))
         tool = name(function.get("name")) or ""
         calls.append(ToolCall(text(call.get("id")), tool, arguments, bool(custom)))
-    if legacy := table(message.get("function_call")):
+    if "function_call" in message and (legacy := table(message["function_call"])):
         calls.append(
             ToolCall("", name(legacy.get("name")) or "", json_text(legacy.get("arguments")))
         )
@@ -81,32 +87,41 @@ class ChatReader:
     name = "openai.chat"
 
     def read_request(self, body: Json) -> Request:
-        output = table(body.get("response_format"))
-        return Request(
-            "chat",
-            name(body.get("model")),
-            items(body.get("messages")),
-            items(body.get("tools")) or items(body.get("functions")),
-            count(body.get("max_completion_tokens")) or count(body.get("max_tokens")),
-            body.get("stream") is True,
-            wants_json=output.get("type") in ("json_object", "json_schema"),
-            output_schema=table(table(output.get("json_schema")).get("schema")) or None,
-            forces_tool=forces_tool(body.get("tool_choice"))
-            or bool(table(body.get("function_call"))),
-            temperature=number(body.get("temperature")),
-            user=end_user(body),
-        )
+        request = Request("chat", name(body.get("model")), items(body.get("messages")))
+        request.stream = body.get("stream") is True
+        # Most requests set few of these options, and a test for a key is cheaper than a read.
+        if "tools" in body or "functions" in body:
+            request.tools = items(body.get("tools")) or items(body.get("functions"))
+        if "max_completion_tokens" in body or "max_tokens" in body:
+            limit = count(body.get("max_completion_tokens"))
+            request.max_tokens = limit or count(body.get("max_tokens"))
+        if "response_format" in body:
+            output = table(body["response_format"])
+            request.wants_json = output.get("type") in ("json_object", "json_schema")
+            request.output_schema = table(table(output.get("json_schema")).get("schema")) or None
+        if "tool_choice" in body or "function_call" in body:
+            named = bool(table(body.get("function_call")))
+            request.forces_tool = named or forces_tool(body.get("tool_choice"))
+        if "temperature" in body:
+            request.temperature = number(body["temperature"])
+        if "safety_identifier" in body or "user" in body:
+            request.user = end_user(body)
+        return request
 
     def read_message(self, raw: Any) -> Message:
-        message = table(raw)
-        role = text(message.get("role"))
-        content, media = read_content(message.get("content"))
-        if role in ("tool", "function"):
+        message = raw if type(raw) is dict else table(raw)
+        role, content = message.get("role"), message.get("content")
+        media: tuple[str, ...] = ()
+        if type(content) is not str:
+            content, media = ("", ()) if content is None else read_content(content)
+        if role == "assistant":
+            return Message("assistant", content, _tool_calls(message), (), media)
+        if role == "tool" or role == "function":
             call_id, tool = text(message.get("tool_call_id")), text(message.get("name"))
-            result = ToolResult(call_id, content, tool, has_media=bool(media))
+            result = ToolResult(call_id, content, tool, None, bool(media))
             return Message("tool", "", (), (result,), media)
-        calls = _tool_calls(message) if role == "assistant" else ()
-        return Message(_ROLES.get(role, "user"), content, calls, (), media)
+        is_system = role == "system" or role == "developer"
+        return Message("system" if is_system else "user", content, (), (), media)
 
     def read_tools(self, tools: Sequence[Any]) -> Mapping[str, Json | None]:
         schemas = {}
@@ -118,36 +133,42 @@ class ChatReader:
 
     def read_reply(self, body: Json) -> Reply:
         reply = Reply(name(body.get("id")), name(body.get("model")))
-        choices = [table(choice) for choice in items(body.get("choices"))]
         usage = table(body.get("usage") or table(body.get("x_groq")).get("usage"))
-        reply.error = reply_error(body.get("error"))
-        other, reasons = [], []
-        for index, choice in enumerate(choices):
+        error = reply_error(body["error"]) if "error" in body else None
+        is_first = True
+        for choice in map(table, items(body.get("choices"))):
             message = table(choice.get("message"))
-            content = read_content(message.get("content", choice.get("text")))[0]
-            if index == 0:
-                reply.text = content or text(message.get("refusal"))
-                reply.tool_calls = _tool_calls(message)
+            content = message["content"] if "content" in message else choice.get("text")
+            if type(content) is not str:
+                content = "" if content is None else read_content(content)[0]
+            if is_first:
+                is_first, reply.text = False, content or text(message.get("refusal"))
+                if "tool_calls" in message or "function_call" in message:
+                    reply.tool_calls = _tool_calls(message)
             else:
-                other.append(content)
-            other.append(text(message.get("reasoning_content") or message.get("reasoning")))
+                reply.other_output += content
+            if reasoning := message.get("reasoning_content") or message.get("reasoning"):
+                reply.other_output += text(reasoning)
             usage = usage or table(choice.get("usage"))
-            reply.error = reply.error or reply_error(choice.get("error"))
+            if "error" in choice:
+                error = error or reply_error(choice["error"])
             if reason := name(choice.get("finish_reason")):
-                reasons.append(reason)
-        reply.other_output = "".join(other)
-        reply.finish_reasons = tuple(reasons)
-        reply.flags = tuple({_FLAGS[reason]: None for reason in reasons if reason in _FLAGS})
-        reply.usage, reply.stated_cost_usd = read_usage(usage), stated_cost(usage)
-        reply.price_context = price_context(body)
-        reply.error = reply.error or _error_in_shape(body, bool(choices), reasons)
+                reply.finish_reasons += (reason,)
+        reasons = reply.finish_reasons
+        if reasons not in _ORDINARY_ENDINGS:
+            reply.flags = tuple({_FLAGS[reason]: None for reason in reasons if reason in _FLAGS})
+            error = error or _error_in_shape(body, not is_first, reasons)
+        reply.error, reply.usage = error, read_usage(usage)
+        reply.stated_cost_usd = stated_cost(usage)
+        if "service_tier" in body:
+            reply.price_context = price_context(body)
         return reply
 
     def accumulator(self) -> ChatAccumulator:
         return ChatAccumulator()
 
 
-def _error_in_shape(body: Json, has_choices: bool, reasons: list[str]) -> ReplyError | None:
+def _error_in_shape(body: Json, has_choices: bool, reasons: Sequence[str]) -> ReplyError | None:
     if not has_choices and body.get("object") != ChatAccumulator.OBJECT:
         # Some gateways answer 200 with their own error envelope.
         told = reply_error(body.get("base_resp") or body.get("msg") or body.get("message"))
@@ -160,7 +181,7 @@ def _error_in_shape(body: Json, has_choices: bool, reasons: list[str]) -> ReplyE
 
 
 def prompts(value: Any) -> list[Message]:
-    """A prompt or an input to embed: one text or several. Token ids stand for four characters."""
+    """Reads a prompt or an input to embed. A token id is counted as four characters of text."""
     given = items(value)
     if isinstance(value, str) or (given and isinstance(given[0], int)):
         given = [value]

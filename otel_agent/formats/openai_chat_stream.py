@@ -1,4 +1,4 @@
-"""Fold Chat Completions chunks into one reply."""
+"""Add up Chat Completions chunks into one reply."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -105,30 +105,26 @@ class ChatAccumulator:
         self._fields: dict[str, Any] = {"object": self.OBJECT}
         self._usage: dict[str, Any] = {}
         self._choices: dict[int, _Choice] = {}
-        self._first: _Choice | None = None  # once the envelope is known
+        self._first: _Choice | None = None  # set once a chunk has named the model
 
     def add(self, event: Json) -> None:
-        if self._first is not None:
-            # Nearly every chunk is a delta of the first choice and nothing else.
-            try:
-                (choice,) = event["choices"]
-                delta = choice["delta"]
-                plain = (
-                    type(delta) is dict
-                    and choice["index"] == 0
-                    and choice.get("finish_reason") is None
-                    and event.get("usage") is None
-                    and "x_groq" not in event
-                    and "error" not in event
-                )
-            except (LookupError, TypeError, ValueError):
-                plain = False
-            if plain:
+        # Nearly every chunk is a delta of the first choice and nothing else.
+        try:
+            (choice,) = event["choices"]
+            delta, first = choice["delta"], self._first
+            if (
+                first is not None
+                and not (choice["index"] or choice.get("finish_reason") or event.get("usage"))
+                and "x_groq" not in event
+                and "error" not in event
+            ):
                 if len(delta) == 1 and type(piece := delta.get("content")) is str:
-                    self._first.content.append(piece)
+                    first.content.append(piece)
                 else:
-                    self._first.add_delta(delta)
+                    first.add_delta(delta)
                 return
+        except (LookupError, TypeError, ValueError, AttributeError):
+            pass
         self._add_any(event)
 
     def _add_any(self, event: Json) -> None:
@@ -151,7 +147,7 @@ class ChatAccumulator:
             self._first = self._choices.get(0)
 
     def _add_usage(self, usage: Any) -> None:
-        # Running totals: the last value of each field stands.
+        # These are running totals, so we keep the last value of each field.
         if usage:
             self._usage.update(item for item in table(usage).items() if item[1] is not None)
 

@@ -31,7 +31,7 @@ from otel_agent.records.wire import (
 _ROLES = {"developer": "system", "system": "system", "assistant": "assistant"}
 # Built-in tools that the program runs, unlike those that run on the server.
 _LOCAL_TOOLS = ("computer_call", "local_shell_call", "shell_call", "apply_patch_call")
-# Those that the server runs for a fee which usage does not show.
+# Built-in tools that the server runs for a fee, which usage does not show.
 _WITH_FEES = ("code_interpreter_call", "file_search_call", "image_generation_call")
 _FLAGS: dict[str, Flag] = {
     "max_output_tokens": "output_limit",
@@ -140,7 +140,7 @@ class ResponsesReader:
             failed = item.get("status") == "failed" or None
             result = ToolResult(text(item.get("call_id")), content, "", failed, bool(media))
             return Message("tool", tool_results=(result,), media=media)
-        # Reasoning, server-side tool calls and references: the model's own, and opaque to us.
+        # We cannot read reasoning, server-side tool calls or references, so we only mark them.
         role = "user" if kind.endswith("_response") else "assistant"
         return Message(role, media=(f"{kind} {text(item.get('id'))}",))
 
@@ -163,7 +163,7 @@ class ResponsesReader:
                 texts.append(read_content(item.get("content"))[0])
             elif call := _tool_call(item):
                 calls[call.id or str(index)] = call
-            elif kind.endswith("_call_output"):  # the server ran it
+            elif kind.endswith("_call_output"):  # the server ran this call, not the program
                 calls.pop(text(item.get("call_id")), None)
             elif kind == "reasoning":
                 other.append(read_content(item.get("content") or item.get("summary"))[0])
@@ -197,7 +197,7 @@ class ResponsesReader:
         stated = count(table(table(body.get("tool_usage")).get("web_search")).get("num_requests"))
         reply.usage = read_usage(usage, searches if stated is None else stated)
         if reply.usage is None and status == "completed" and usage.get("input_tokens") == 0:
-            reply.usage = Usage(0, 0)  # as OpenAI has been seen to say; an estimate goes beside it
+            reply.usage = Usage(0, 0)  # OpenAI sometimes says so, and we then add an estimate
         reply.stated_cost_usd, reply.price_context = stated_cost(usage), price_context(body)
         return reply
 

@@ -5,19 +5,51 @@ from otel_agent.records.wire import Json, Usage
 
 _TICKS_PER_DOLLAR = 1e10  # xAI's unit
 _STANDARD_TIERS = (None, "default", "auto", "standard", "on_demand")
+_OPENAI_FIELDS = {
+    *("prompt_tokens", "completion_tokens", "total_tokens"),
+    *("prompt_tokens_details", "completion_tokens_details"),
+}
+_OPENAI_INPUT_FIELDS = {"cached_tokens", "cache_write_tokens", "audio_tokens"}
 
 
 def read_usage(usage: Json, web_searches: int | None = None) -> Usage | None:
     get = usage.get
+    sent, written = count(get("prompt_tokens")), count(get("completion_tokens"))
+    # Nearly every block is in OpenAI's own shape, which needs none of the variants' fields.
+    if (
+        not (sent and written and usage.keys() <= _OPENAI_FIELDS)
+        or get("total_tokens") not in (sent + written, None)
+        or web_searches
+    ):
+        return _read_any_usage(usage, web_searches)
+    inputs, outputs = get("prompt_tokens_details"), get("completion_tokens_details")
+    if inputs is None and outputs is None:
+        return Usage(sent, written)
+    inputs, outputs = table(inputs), table(outputs)
+    if not inputs.keys() <= _OPENAI_INPUT_FIELDS:
+        return _read_any_usage(usage, web_searches)
+    return Usage(
+        sent,
+        written,
+        count(inputs.get("cached_tokens")),
+        count(inputs.get("cache_write_tokens")),
+        reasoning=count(outputs.get("reasoning_tokens")),
+        input_audio=count(inputs.get("audio_tokens")) or None,
+        output_audio=count(outputs.get("audio_tokens")) or None,
+    )
+
+
+def _read_any_usage(usage: Json, web_searches: int | None) -> Usage | None:
+    get = usage.get
     sent = first_count(get("prompt_tokens"), get("input_tokens"))
     written = first_count(get("completion_tokens"), get("output_tokens"))
     if not sent and not written:
-        return None  # no call takes zero tokens; the server does not count
+        return None  # no call takes zero tokens, so this server does not count them
     inputs = table(get("prompt_tokens_details") or get("input_tokens_details"))
     outputs = table(get("completion_tokens_details") or get("output_tokens_details"))
     reasoning = first_count(outputs.get("reasoning_tokens"), get("reasoning_tokens"))
 
-    # Some servers leave reasoning out of the completion count. Only the total tells.
+    # Some servers leave reasoning out of the completion count, which only the total shows.
     total = count(get("total_tokens"))
     if total and sent and total > sent + (written or 0):
         reasoning = reasoning or (total - sent - written if written is not None else None)

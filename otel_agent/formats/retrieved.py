@@ -12,12 +12,12 @@ Share = tuple[str, Usage]
 
 
 class FetchedResponseReader(ResponsesReader):
-    """The response stands for its request too."""
+    """We never saw its request, so the response is read as the request too."""
 
     name = "openai.fetched_response"
 
     def read_request(self, body: Json) -> Request:
-        # Naming itself joins it to the run that submitted it, if that is still open.
+        # Its own id, given as the previous one, joins it to the run that submitted it.
         own_id, model = name(body.get("id")), name(body.get("model"))
         return Request("fetch_response", model, previous_response_id=own_id, retrieved=True)
 
