@@ -15,15 +15,26 @@ from otel_agent.cli.launch import launch
 from otel_agent.cli.options import checked_settings, chosen_store, store_option
 from otel_agent.cli.reading import reading
 from otel_agent.diagnosis.wording import count
-from otel_agent.store.recording import STOPPED_STATUS, Plan, Recording, read_recording
+from otel_agent.store.recording import NO_KEY, STOPPED_STATUS, Plan, Recording, read_recording
 from otel_agent.store.search import find_run
 
 MAX_REPLY_BYTES = 16_000_000
-NO_KEY = "replay-has-no-key-0000"
-_KEYS = (
+# These get a dummy value if they are set, whichever providers the run called.
+_COMMON_KEYS = (
     *("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
     *("GEMINI_API_KEY", "DEEPSEEK_API_KEY", "OPENROUTER_API_KEY", "DASHSCOPE_API_KEY"),
+    "AWS_BEARER_TOKEN_BEDROCK",
 )
+# A key's variable is the provider's or format's name plus `_API_KEY`, except for these.
+_KEY_PREFIXES = {
+    "google": "GEMINI",
+    "mistral_ai": "MISTRAL",
+    "moonshot_ai": "MOONSHOT",
+    "x_ai": "XAI",
+    "together": "TOGETHERAI",
+    "fireworks": "FIREWORKS_AI",
+    "perplexity": "PERPLEXITYAI",
+}
 
 
 def _replies(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -141,11 +152,23 @@ def _settings(plan_file: Path, plan: Plan, recording: Recording) -> dict[str, st
         ),
     }
     if plan.live_from is None:
-        # No key is needed, and a process that our hooks do not reach then has none to spend.
-        needed = {
-            f"{each.call.format.partition('.')[0].upper()}_API_KEY" for each in recording.calls
-        }
-        settings |= {name: NO_KEY for name in _KEYS if name in needed or os.environ.get(name)}
+        settings |= _without_credentials(recording)
+    return settings
+
+
+def _without_credentials(recording: Recording) -> dict[str, str]:
+    """Clients then need no key, and a process that our hooks do not reach has none to spend."""
+    formats = {each.call.format.partition(".")[0] for each in recording.calls}
+    providers = {each.step.provider for each in recording.calls}
+    names = (formats & {"openai", "anthropic", "google"}) | (providers - {"unknown"})
+    keys = {f"{_KEY_PREFIXES.get(name, name.upper())}_API_KEY" for name in names if "." not in name}
+    # Google's SDK prefers GOOGLE_API_KEY, but tools use it too, so it is not a common key.
+    replaced = (*_COMMON_KEYS, *["GOOGLE_API_KEY"] * ("google" in formats))
+    settings = dict.fromkeys(keys.union(filter(os.environ.get, replaced)), NO_KEY)
+    if "aws.bedrock" in providers:
+        settings["AWS_EC2_METADATA_DISABLED"] = "true"
+    if "google" in formats or "gcp.vertex_ai" in providers:
+        settings["NO_GCE_CHECK"] = "true"
     return settings
 
 

@@ -125,6 +125,7 @@ def _advise(kind: str | None, plan: Plan, recording: Recording) -> None:
         _say("a reply from one API cannot answer a request to another; see --live-from.")
     if kind in ("differs", "end") and recording.runs_without_content:
         _say(
-            f"the program also made {count(recording.runs_without_content, 'run')} with no stored content, "
-            "and this call may belong there. OTEL_AGENT_STORE_CONTENT=all keeps every run's."
+            f"the program also made {count(recording.runs_without_content, 'run')} with no stored "
+            "content, and this call may belong there. OTEL_AGENT_STORE_CONTENT=all keeps every "
+            "run's."
         )

@@ -1,29 +1,58 @@
-"""Write a reply in a wire format, for a replay that has its words but not its bytes."""
+"""Write a reply in a wire format, for an answer that has the words but not the bytes."""
 
 import json
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
+from otel_agent.formats.fields import items, json_text, table
+from otel_agent.formats.routes import READ_ONLY
 from otel_agent.records.text import estimate_tokens, from_json
-from otel_agent.records.wire import Reply, Request
+from otel_agent.records.wire import Json, Reader, Reply, Request, Usage
 
 Event = dict[str, Any]
 _ID = "replayed"
 
 
-def written(wire_format: str, request: Request, reply: Reply) -> str | None:
-    """The body of a plain or streamed reply. None for a format that has no text, as embeddings."""
-    if wire_format not in _WRITERS:
+class _Writer(NamedTuple):
+    # From the model, the reply, and the counts of input and output tokens.
+    body: Callable[[str, Reply, int, int], Event]
+    events: Callable[[Event], Iterator[Event]]
+    # Tells a whole reply from a model's own JSON answer, which may have similar fields.
+    is_body: Callable[[Json], bool]
+    streams_any_body: bool = False  # `events` takes the provider's bodies, and not only ours
+
+
+def _writer(reader: Reader) -> _Writer | None:
+    return _WRITERS.get(reader.name.removesuffix(READ_ONLY))
+
+
+def is_whole_reply(reader: Reader, value: Json) -> bool:
+    """In a format that we cannot write, any JSON object has to be the whole reply."""
+    writer = _writer(reader)
+    return writer is None or writer.is_body(value)
+
+
+def write_reply(reader: Reader, request: Request, reply: Reply) -> str | None:
+    """A JSON body, or server-sent events. None for a format that we cannot write."""
+    if (writer := _writer(reader)) is None:
         return None
-    usage = reply.usage
-    tokens = (usage and usage.input_tokens) or 0, estimate_tokens(reply.text)
-    body_of, events_of = _WRITERS[wire_format]
-    body = body_of(request.model or "", reply, *tokens)
-    if not request.stream:
-        return json.dumps(body)
+    usage = reply.usage or Usage()
+    wrote = usage.output_tokens or estimate_tokens(reply.text)
+    body = writer.body(request.model or "", reply, usage.input_tokens or 0, wrote)
+    return _stream(writer, body) if request.stream else json.dumps(body)
+
+
+def write_stream(reader: Reader, request: Request, body: Event) -> str | None:
+    """The server-sent events that add up to a whole reply."""
+    if (writer := _writer(reader)) is not None and writer.streams_any_body:
+        return _stream(writer, body)
+    return write_reply(reader, request, reader.read_reply(body))
+
+
+def _stream(writer: _Writer, body: Event) -> str:
     events = "".join(
         (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
-        for event in events_of(body)
+        for event in writer.events(body)
     )
     return events + "data: [DONE]\n\n" * ("choices" in body)
 
@@ -152,8 +181,135 @@ def _message_events(body: Event) -> Iterator[Event]:
     yield {"type": "message_stop"}
 
 
+def _gemini(model: str, reply: Reply, sent: int, wrote: int) -> Event:
+    calls = [
+        {"functionCall": {"name": name, "args": _object(arguments)} | ({"id": id} if id else {})}
+        for id, name, arguments, _ in reply.tool_calls
+    ]
+    said = [{"text": reply.text}] if reply.text or not calls else []
+    content = {"role": "model", "parts": [*said, *calls]}
+    reason = "MAX_TOKENS" if _was_cut(reply) else "STOP"
+    return {
+        "responseId": reply.id or _ID,
+        "modelVersion": model,
+        "candidates": [{"content": content, "finishReason": reason}],
+        "usageMetadata": {
+            "promptTokenCount": sent,
+            "candidatesTokenCount": wrote,
+            "totalTokenCount": sent + wrote,
+        },
+    }
+
+
+def _gemini_events(body: Event) -> Iterator[Event]:
+    """A chunk has the shape of a whole reply, so one is enough."""
+    candidates = []
+    for candidate in map(table, items(body.get("candidates"))):
+        content = table(candidate.get("content"))
+        # Our accumulator always adds a part for thoughts and one for text, even if empty.
+        parts = [part for part in items(content.get("parts")) if table(part).get("text") != ""]
+        candidates.append({**candidate, "content": {**content, "parts": parts or [{"text": ""}]}})
+    yield {key: value for key, value in body.items() if key != "folded"} | {
+        "candidates": candidates
+    }
+
+
+def _converse(_: str, reply: Reply, sent: int, wrote: int) -> Event:
+    calls = [
+        {"toolUse": {"toolUseId": call_id, "name": name, "input": _object(arguments)}}
+        for call_id, name, arguments, _freeform in reply.tool_calls
+    ]
+    said = [{"text": reply.text}] if reply.text or not calls else []
+    return {
+        "output": {"message": {"role": "assistant", "content": [*said, *calls]}},
+        "stopReason": "max_tokens" if _was_cut(reply) else "tool_use" if calls else "end_turn",
+        "usage": {"inputTokens": sent, "outputTokens": wrote, "totalTokens": sent + wrote},
+        "metrics": {"latencyMs": 0},
+    }
+
+
+def _converse_events(body: Event) -> Iterator[Event]:
+    yield {"messageStart": {"role": "assistant"}}
+    index = 0
+    for block in map(table, items(table(table(body.get("output")).get("message")).get("content"))):
+        at = {"contentBlockIndex": index}
+        thought = table(table(block.get("reasoningContent")).get("reasoningText")).get("text")
+        if use := dict(table(block.get("toolUse"))):
+            delta: Event = {"toolUse": {"input": json_text(use.pop("input", None))}}
+            yield {"contentBlockStart": {**at, "start": {"toolUse": use}}}
+        elif thought:
+            delta = {"reasoningContent": {"text": thought}}
+        elif block.get("text"):
+            delta = {"text": block["text"]}
+        else:
+            continue
+        yield {"contentBlockDelta": {**at, "delta": delta}}
+        yield {"contentBlockStop": at}
+        index += 1
+    if "stopReason" in body:
+        yield {"messageStop": {"stopReason": body["stopReason"]}}
+    if "usage" in body:
+        rest = {key: value for key, value in body.items() if key not in ("output", "stopReason")}
+        yield {"metadata": rest}
+
+
+def _ollama(model: str, reply: Reply, sent: int, wrote: int) -> Event:
+    message: Event = {"role": "assistant", "content": reply.text}
+    if reply.tool_calls:
+        message["tool_calls"] = [
+            {"function": {"name": call.name, "arguments": _object(call.arguments)}}
+            for call in reply.tool_calls
+        ]
+    return {
+        "model": model,
+        "message": message,  # for /api/chat
+        "response": reply.text,  # for /api/generate
+        "done": True,
+        "done_reason": "length" if _was_cut(reply) else "stop",
+        "prompt_eval_count": sent,
+        "eval_count": wrote,
+    }
+
+
+def _ollama_events(body: Event) -> Iterator[Event]:
+    """Clients take no text from the last line, which has the counts."""
+    yield {key: body[key] for key in ("model", "message", "response")} | {"done": False}
+    yield {**body, "message": {"role": "assistant", "content": ""}, "response": ""}
+
+
+def _first_has(value: Json, key: str, *fields: str) -> bool:
+    return any(field in table(first) for first in items(value.get(key))[:1] for field in fields)
+
+
 _WRITERS = {
-    "openai.chat": (_chat, _chat_events),
-    "openai.responses": (_response, _response_events),
-    "anthropic.messages": (_message, _message_events),
+    "openai.chat": _Writer(
+        _chat, _chat_events, lambda value: _first_has(value, "choices", "message", "finish_reason")
+    ),
+    "openai.responses": _Writer(
+        _response,
+        _response_events,
+        lambda value: value.get("object") == "response" and "output" in value,
+    ),
+    "anthropic.messages": _Writer(
+        _message,
+        _message_events,
+        lambda value: value.get("type") == "message" and isinstance(value.get("content"), list),
+    ),
+    "google.generate": _Writer(
+        _gemini,
+        _gemini_events,
+        lambda value: (
+            _first_has(value, "candidates", "content", "finishReason") or "promptFeedback" in value
+        ),
+        streams_any_body=True,
+    ),
+    "bedrock.converse": _Writer(
+        _converse,
+        _converse_events,
+        lambda value: "stopReason" in value and "output" in value,
+        streams_any_body=True,
+    ),
+    "ollama.chat": _Writer(
+        _ollama, _ollama_events, lambda value: "model" in value and "done" in value
+    ),
 }

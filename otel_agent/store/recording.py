@@ -10,27 +10,27 @@ from otel_agent.records.steps import ModelStep, RunRecord
 from otel_agent.store.evidence import CallEvidence, Evidence, read_evidence
 from otel_agent.store.runs import read_family
 
-MAX_OTHER_RUNS = 200  # of the same launch, the nearest in time
+MAX_OTHER_RUNS = 200  # how many runs of the same launch are read, the nearest in time first
 STOPPED_STATUS = 3
-_FORMATS = ("openai.", "anthropic.")
+NO_KEY = "replay-has-no-key-0000"
+# Version 0.1 stored replies that only LiteLLM can read under these names, without their bytes.
+_TRANSLATED_BY_0_1 = ("openai.chat.read_only", "openai.embeddings.read_only")
 
 
 class Recorded(NamedTuple):
     label: str  # such as "round 2"
     round: int | None  # None for a call of another run than the one asked for
-    inside: bool  # it is that run's, or a sub-agent's inside it
+    inside: bool  # whether it belongs to that run or to one of its sub-agents
     step: ModelStep
     call: CallEvidence
     evidence: Evidence
 
     @property
     def obstacle(self) -> str | None:
-        """Why its reply cannot be given again."""
-        call, step = self.call, self.step
-        if not call.format.startswith(_FORMATS):
-            return "was not made through the OpenAI or Anthropic SDK, the two that replay covers"
-        if step.stream and step.provider == "aws.bedrock" and call.raw_reply:
-            return "is a stream in AWS's framing, which the store does not keep"
+        """Why its reply cannot be given again, as the rest of a sentence about it."""
+        call = self.call
+        if call.rebuilt and call.format in _TRANSLATED_BY_0_1:
+            return "is stored only as LiteLLM's translation of its reply; record it again"
         if call.reply_cut:
             return "was cut when it was stored; raise OTEL_AGENT_STORE_TEXT_BYTES and record again"
         return None
@@ -41,12 +41,12 @@ class Recording:
     run: RunRecord
     calls: list[Recorded] = field(default_factory=list)  # in the order in which they began
     missing: int = 0  # calls of the run and its sub-agents that have no content
-    bare_runs: int = 0  # other runs of the same launch that have none
-    dropped: bool = False
+    runs_without_content: int = 0  # among the other runs of the same launch
+    dropped: bool = False  # early steps were not stored, to bound memory
 
 
 def read_recording(db: sqlite3.Connection, run_id: str) -> Recording:
-    """With the other runs that the program made, since it will make them again."""
+    """It includes the other runs that the program made, since it will make them again."""
     family = read_family(db, run_id)
     recording, inside = Recording(family[0]), {record.identity.id for record in family}
     others = db.execute(
@@ -78,7 +78,7 @@ def _add_run(
             record.totals.dropped_steps or (evidence and evidence.run.dropped)
         )
     elif steps and evidence is None:
-        recording.bare_runs += 1
+        recording.runs_without_content += 1
     for number, step in enumerate(steps, 1):
         call = evidence and evidence.calls.get(step.seq)
         if evidence and call:
@@ -91,7 +91,7 @@ def _add_run(
 
 @dataclass(slots=True)
 class Plan:
-    """OTEL_AGENT_REPLAY names a file that holds this."""
+    """What the command tells the program's processes, in the file that OTEL_AGENT_REPLAY names."""
 
     store: str = ""
     run_id: str = ""

@@ -248,6 +248,16 @@ def test_a_stream_that_only_litellm_reads(telemetry, provider, complete):
     assert ours(span, "usage.estimated_output_tokens") == 30
 
 
+def test_such_a_stream_fails_if_it_breaks(telemetry, provider, complete):
+    piece = base64.b64encode(b'{"generation": "Do"}').decode()
+    stream = bedrock.frames(bedrock.frame("chunk", {"bytes": piece}), 0.1)
+    stream.hang_up = True
+    provider.will(stream)
+    with pytest.raises(Exception, match="Bedrock"):
+        complete(**route("bedrock", provider, "invoke/meta.llama3-8b-instruct-v1:0"), stream=True)
+    assert ours(telemetry.call(), "error.code") == "connection"
+
+
 @pytest.mark.parametrize("name", ["openai", "hosted_vllm"])
 def test_embeddings(telemetry, provider, litellm, name):
     data = [{"object": "embedding", "index": 0, "embedding": [0.1]}]

@@ -13,7 +13,7 @@ from opentelemetry.trace import StatusCode
 
 import otel_agent
 from otel_agent.integrations.clients.http_body import CHUNKS_AT_A_TIME
-from otel_agent.integrations.clients.http_reply import taps
+from otel_agent.integrations.clients.http_reply import open_readers
 from tests.clients.mock_http import mock_client
 from tests.clients.spans import resends, tokens
 from tests.support.agents import ask, user
@@ -149,13 +149,13 @@ def test_dropped_streams_leave_nothing_behind(telemetry):
     gc.collect()
     otel_agent.flush()
     assert len(telemetry.ended("chat")) == 40
-    assert not taps
+    assert not open_readers
 
 
 def test_a_long_streams_bytes_are_let_go(telemetry):
     client = mock_client("openai", "https://api.openai.com/v1", chat_stream(*["word"] * 2000))
     for _ in ask(client, stream=True):
-        assert all(len(tap.body.chunks) <= CHUNKS_AT_A_TIME for tap in taps.values())
+        assert all(len(each.body.chunks) <= CHUNKS_AT_A_TIME for each in open_readers.values())
     assert tokens(telemetry.call()) == (10, 5)
 
 

@@ -203,9 +203,9 @@ def test_no_other_client_or_route_reaches_a_provider(studio, provider):
     other = type(provider)()  # not the recorded endpoint, so each is known for what it is
     other.respond = lambda received: {}
     source = f"""
-    import asyncio, socket, urllib.request, aiohttp, httpx, requests
+    import asyncio, os, socket, urllib.request, aiohttp, httpx, requests
     from google import genai
-    from otel_agent.integrations.replay import network as replay
+    from otel_agent.policies.replay.policy import player_for
     from opentelemetry.instrumentation.utils import suppress_instrumentation
     other = client.with_options(base_url="{other.url}")
     gemini = genai.Client(api_key="test", http_options={{"base_url": "{other.origin}"}})
@@ -213,9 +213,9 @@ def test_no_other_client_or_route_reaches_a_provider(studio, provider):
     def untraced():
         with suppress_instrumentation():
             ask()
-    async def by_aiohttp():
+    async def by_aiohttp(url):
         async with aiohttp.ClientSession() as session:
-            await session.post("{provider.url}/anything")
+            await session.post(url)
     for send in (
         lambda: requests.post("{other.origin}/a-tool"),
         lambda: httpx.post("{other.origin}/a-tool"),
@@ -227,11 +227,13 @@ def test_no_other_client_or_route_reaches_a_provider(studio, provider):
         lambda: httpx.post("{other.url}/chat/completions", json={{}}),
         lambda: urllib.request.urlopen("{other.url}/embeddings", b"{{}}"),
         lambda: socket.create_connection(("127.0.0.1", {provider.port})),
-        lambda: asyncio.run(by_aiohttp()),
+        lambda: asyncio.run(by_aiohttp("{provider.url}/anything")),
+        lambda: asyncio.run(by_aiohttp("{other.url}/chat/completions")),
         untraced,
         lambda: (ask(), ask()),
     ):
-        replay._player._stopped = False  # or the first refusal would hide the others
+        # Otherwise the first refusal would hide the others.
+        player_for(os.environ["OTEL_AGENT_REPLAY"])._stopped = False
         try:
             send()
             print("sent")
@@ -243,7 +245,7 @@ def test_no_other_client_or_route_reaches_a_provider(studio, provider):
     finally:
         other.close()
 
-    assert replay.out.split() == ["sent"] * 3 + ["refused"] * 10, replay.err
+    assert replay.out.split() == ["sent"] * 3 + ["refused"] * 11, replay.err
     assert replay.status == 3
     assert [request.path for request in other.requests] == ["/a-tool"] * 2
     assert len(provider.requests) == 1

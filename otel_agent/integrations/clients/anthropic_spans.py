@@ -5,7 +5,7 @@ from typing import Any
 
 from opentelemetry import trace
 
-from otel_agent.integrations.clients.stainless import Exchange, current_exchange
+from otel_agent.integrations.clients.exchange import Exchange, current_exchange
 from otel_agent.integrations.patching import Patches
 from otel_agent.safety.shield import shielded
 

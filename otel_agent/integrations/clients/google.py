@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Iterator
 from contextlib import closing
-from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from inspect import iscoroutinefunction
 from time import time_ns
 from typing import Any
@@ -12,12 +12,14 @@ from typing import Any
 from otel_agent.capture import state
 from otel_agent.capture.calls import ModelCall
 from otel_agent.diagnosis.errors import call_failure, message_of, status_failure
-from otel_agent.formats.fields import table
-from otel_agent.formats.google_paths import google_call
+from otel_agent.formats.fields import table, text
 from otel_agent.formats.providers import endpoint_of
+from otel_agent.formats.routes import route_request
 from otel_agent.integrations.calls import begin_call
 from otel_agent.integrations.clients import google_batches
-from otel_agent.integrations.clients.parsed_reply import ParsedReplyReader
+from otel_agent.integrations.clients.exchange import Exchange, exchange_of
+from otel_agent.integrations.clients.http_reply import NOT_JSON_FAILURE
+from otel_agent.integrations.clients.parsed_stream import ParsedStreamReader, follow, follow_async
 from otel_agent.integrations.patching import Patches
 from otel_agent.records.steps import Failure
 from otel_agent.records.text import from_json
@@ -42,28 +44,22 @@ def _parsed(response: Any) -> Json | None:
     return parsed if isinstance(parsed, dict) else None
 
 
-class _Exchange(ParsedReplyReader):
+class _GoogleExchange(Exchange):
     def __init__(self, call: ModelCall, client: Any, path: str, wire: Json) -> None:
-        super().__init__(call, _failure)
-        self.client, self.path, self.wire = client, path, wire
-        self.attempt_ns = 0
-        self._handled = sys.exception()  # by the program, around this call
+        super().__init__(call, client)
+        self.path, self.wire = path, wire
+        self._attempt_ns = 0
+        self._outer_error = sys.exception()  # which the program is handling around this call
 
-    def __enter__(self) -> None:
-        self._token = _current.set(self)
-        self.call.__enter__()
-
-    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
-        self.call.__exit__(kind)
-        if _current.get() is self:  # not when collected unfinished
-            _current.reset(self._token)
-        self._handled = None
+    @shielded
+    def request_ended(self, error: BaseException | None) -> None:
+        self._outer_error = None
         if error is not None:
-            self.end(error)
+            self.call.finish(None, _failure(error), error)
 
     def attempt_begins(self) -> None:
         super().attempt_begins()
-        self.attempt_ns = time_ns()
+        self._attempt_ns = time_ns()
 
     @shielded
     def attempt_raised(self, error: BaseException) -> None:
@@ -71,39 +67,42 @@ class _Exchange(ParsedReplyReader):
 
     @shielded
     def session_opens(self) -> None:
-        """Over aiohttp the SDK sends once more, unasked, from inside its `except` block."""
+        """Over aiohttp, the SDK resends from inside an `except` block, with a new session."""
         error = sys.exception()
-        if error is not None and error is not self._handled:
-            self.attempt_failed(_failure(error), self.attempt_ns)
+        if error is not None and error is not self._outer_error:
+            self.attempt_failed(_failure(error), self._attempt_ns)
             self.attempt_begins()
 
     @shielded
-    def chunk(self, response: Any) -> None:
-        self.add(_parsed(response) or {})
+    def replied(self, response: Any) -> None:
+        if self.call.keeps_content and (received := text(getattr(response, "body", None))):
+            self.call.raw_reply = received.encode("utf-8", "replace")
+        body = _parsed(response)
+        self.call.finish(body, NOT_JSON_FAILURE if body is None else None)
+
+
+class _GoogleStream(ParsedStreamReader):
+    def __init__(self, call: ModelCall) -> None:
+        super().__init__(call, partial(_failure, answered=True))
 
     @shielded
-    def replied(self, response: Any) -> None:
-        body = _parsed(response)
-        unreadable = Failure("provider_error", "not_json", reached_server=True)
-        self.call.finish(body, unreadable if body is None else None)
-
-
-_current: ContextVar[_Exchange | None] = ContextVar("otel_agent_google", default=None)
+    def add_chunk(self, response: Any) -> None:
+        self.add(_parsed(response) or {})
 
 
 @shielded
-def _begin(client: Any, method: str, path: str, wire: Any, options: Any) -> _Exchange | None:
+def _begin(client: Any, method: str, path: str, wire: Any, options: Any) -> _GoogleExchange | None:
     if state.setup is None or method.lower() != "post" or not isinstance(wire, dict):
         return None
-    if (found := google_call(path, wire)) is None:
+    if (routed := route_request(path, wire, "google")) is None:
         return None
     base_url = table(options).get("base_url") or client._http_options.base_url
-    call = begin_call(found.reader, found.body, endpoint_of(str(base_url)))
+    call = begin_call(routed.route.reader, routed.body, endpoint_of(str(base_url)))
     if call is None:
         return None
-    if call.body is not found.body:
-        path, wire = found.edited(call.body)
-    return _Exchange(call, client, path, wire)
+    if call.body is not routed.body:
+        path, wire = routed.edited(call.body)
+    return _GoogleExchange(call, client, path, wire)
 
 
 def _request(original: Any) -> Any:
@@ -124,7 +123,7 @@ def _request(original: Any) -> Any:
 
 
 def _async_request(original: Any) -> Any:
-    """For a stream too, where the SDK's coroutine returns an async generator."""
+    """This serves streams too, for which the SDK's coroutine returns an async generator."""
 
     async def request(
         self: Any, http_method: str, path: str, request_dict: Any, http_options: Any = None
@@ -139,8 +138,9 @@ def _async_request(original: Any) -> Any:
         if not hasattr(response, "aclose"):
             exchange.replied(response)
             return response
-        chunks = exchange.async_events(response, exchange.chunk)
-        exchange.streams(chunks)
+        stream = _GoogleStream(exchange.call)
+        chunks = follow_async(response, stream.add_chunk, stream.end, stream.drop)
+        stream.drop_with(chunks)
         return chunks
 
     return request
@@ -157,27 +157,22 @@ def _request_streamed(original: Any) -> Any:
         chunks = original(self, http_method, exchange.path, exchange.wire, http_options)
         with exchange:  # the request is sent when its first chunk is asked for
             first = next(chunks, _NOTHING)
-        exchange.streams()
+        stream = _GoogleStream(exchange.call)
         try:
             with closing(chunks):
                 if first is not _NOTHING:
-                    exchange.chunk(first)
+                    stream.add_chunk(first)
                     yield first
-                yield from exchange.events(chunks, exchange.chunk)
+                yield from follow(chunks, stream.add_chunk, stream.end)
         finally:
-            exchange.left()
+            stream.drop()
 
     return request_streamed
 
 
-def _exchange_of(client: Any) -> _Exchange | None:
-    exchange = _current.get()
-    return exchange if exchange is not None and exchange.client is client else None
-
-
 def _attempt(original: Any) -> Any:
     def attempt(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if (exchange := _exchange_of(self)) is None:
+        if (exchange := exchange_of(self)) is None:
             return original(self, *args, **kwargs)
         exchange.attempt_begins()
         try:
@@ -191,7 +186,7 @@ def _attempt(original: Any) -> Any:
 
 def _async_attempt(original: Any) -> Any:
     async def attempt(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if (exchange := _exchange_of(self)) is None:
+        if (exchange := exchange_of(self)) is None:
             return await original(self, *args, **kwargs)
         exchange.attempt_begins()
         try:
@@ -205,7 +200,7 @@ def _async_attempt(original: Any) -> Any:
 
 def _session(original: Any) -> Any:
     async def session(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if (exchange := _exchange_of(self)) is not None:
+        if (exchange := exchange_of(self)) is not None:
             exchange.session_opens()
         return await original(self, *args, **kwargs)
 

@@ -14,32 +14,35 @@ CHUNKS_AT_A_TIME = 256
 _SDK_STREAMS = ("openai._streaming", "anthropic._streaming")
 
 
-class Listener(Protocol):
+class BodyListener(Protocol):
     def take(self, data: bytes) -> None:
-        """More of the body, decoded. The SDK has been through all of it."""
+        """Takes more of the decompressed body, all of which the SDK has already read."""
 
     def ended(self, data: bytes, error: BaseException | None) -> None:
-        """Called once, with the rest of what arrived."""
+        """Called once, with the rest of the body that arrived."""
 
 
-class Body:
-    """It holds no reference to the response, so a program that drops one still frees it."""
+class BodyFollower:
+    """Passes a response's bytes to a listener, in batches, and tells it how the body ended.
 
-    def __init__(self, response: Any, listener: Listener) -> None:
-        self.key = id(response)
+    It holds no reference to the response, so that a response which the program drops is freed.
+    """
+
+    def __init__(self, response: Any, listener: BodyListener) -> None:
+        self.response_id = id(response)
         self.exhausted = self.buffered = hasattr(response, "_content")
         self.chunks: list[bytes] = [response.content] if self.buffered else []
         self.first_ns: int | None = None
         self.last_ns: int | None = None
         self.dropped = False
         self.ends_with_loop = True
-        self._listener: Listener | None = listener
+        self._listener: BodyListener | None = listener
         self._decoder: Any = None
         self._finalizer: Any = None
         if self.buffered:
             return
         if "content-encoding" in response.headers:
-            # A decoder holds state, so ours comes from a response of its own.
+            # A decoder holds state, so we cannot share the one that the program reads through.
             twin = type(response)(200, headers=response.headers, stream=response.stream)
             self._decoder = twin._get_content_decoder()
         response.stream = _FollowedStream(response.stream, self)
@@ -51,20 +54,21 @@ class Body:
         self.chunks.clear()
         if self._decoder is None or not data:
             return data
+        corrupt = sys.modules[type(self._decoder).__module__].DecodingError
         try:
             decoded = self._decoder.decode(data)
             return decoded if isinstance(decoded, bytes) else b"".join(decoded)
-        except Exception:  # the server's fault, which the program hears of from its own decoder
+        except corrupt:  # the program's own decoder reports this
             return b""
 
     @shielded
-    def pass_on(self) -> None:
+    def pass_batch_on(self) -> None:
         data = self._decoded()
         if self._listener is not None:
             self._listener.take(data)
 
     def drop(self) -> None:
-        """The program left it some time ago, without a word."""
+        """The program stopped reading some time ago, and did not close the response."""
         self.dropped = True
         self.end()
 
@@ -85,24 +89,24 @@ class Body:
 
 
 class _FollowedStream(ObjectProxy):  # type: ignore[misc,type-arg,unused-ignore]
-    """Stands in for `response.stream`. Its two loops run for every chunk, so they call nothing."""
+    """Stands in for `response.stream`. Its loops run for every chunk, so they do very little."""
 
-    def __init__(self, stream: Any, body: Body) -> None:
+    def __init__(self, stream: Any, body: BodyFollower) -> None:
         super().__init__(stream)
         self._self_body = body
 
     def __iter__(self) -> Iterator[bytes]:
         body = self._self_body
-        chunks = body.chunks
+        chunks, waiting = body.chunks, body.first_ns is None
         try:
             for chunk in self.__wrapped__:
                 body.last_ns = time_ns()
-                if body.first_ns is None and chunk[:1] != b":":  # not a keep-alive comment
-                    body.first_ns = body.last_ns
+                if waiting and chunk[:1] != b":":  # a keep-alive comment is not the first chunk
+                    body.first_ns, waiting = body.last_ns, False
                 chunks.append(chunk)
                 yield chunk
                 if len(chunks) >= CHUNKS_AT_A_TIME:
-                    body.pass_on()
+                    body.pass_batch_on()
         except GeneratorExit:
             if body.ends_with_loop:
                 body.drop()
@@ -114,16 +118,17 @@ class _FollowedStream(ObjectProxy):  # type: ignore[misc,type-arg,unused-ignore]
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         body = self._self_body
-        chunks, source = body.chunks, aiter(self.__wrapped__)
+        chunks, waiting = body.chunks, body.first_ns is None
+        source = aiter(self.__wrapped__)
         try:
             async for chunk in source:
                 body.last_ns = time_ns()
-                if body.first_ns is None and chunk[:1] != b":":
-                    body.first_ns = body.last_ns
+                if waiting and chunk[:1] != b":":
+                    body.first_ns, waiting = body.last_ns, False
                 chunks.append(chunk)
                 yield chunk
                 if len(chunks) >= CHUNKS_AT_A_TIME:
-                    body.pass_on()
+                    body.pass_batch_on()
         except GeneratorExit:
             body.drop()
             if hasattr(source, "aclose"):

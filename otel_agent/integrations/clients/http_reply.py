@@ -2,64 +2,104 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 from otel_agent.capture import background
 from otel_agent.capture.calls import ModelCall
 from otel_agent.diagnosis.errors import call_failure
+from otel_agent.formats.framing import AWS_CHUNKS, MAX_KEPT_BYTES, Framing, ReplyText
 from otel_agent.formats.sse import EventBuffer, unread_events
-from otel_agent.integrations.clients.http_body import Body
+from otel_agent.integrations.clients.http_body import BodyFollower
 from otel_agent.records.steps import Failure
 from otel_agent.records.text import from_json, short_name
 from otel_agent.records.wire import Json
 from otel_agent.safety.shield import shielded
 
-MAX_KEPT_BYTES = 64 * 2**20
-_REQUEST_ID_HEADERS = ("x-request-id", "request-id", "apim-request-id", "x-amzn-requestid")
+NOT_JSON_FAILURE = Failure("provider_error", "not_json", reached_server=True)
+_LOWER_NAME_AND_VALUE = itemgetter(1, 2)
 
-taps: dict[int, "ResponseReader"] = {}  # by id() of the response, until the call ends
+# The readers of open responses, by the id() of the response, for the hook on the SDK's parser.
+open_readers: dict[int, "HttpReplyReader"] = {}
 
 
-def request_id(headers: Any) -> str | None:
-    for header in _REQUEST_ID_HEADERS:
-        if value := headers.get(header):
-            return short_name(value)
-    return None
+def headers_of(response: Any) -> dict[bytes, bytes]:
+    """By lower-case name. Each of httpx's own lookups goes through every header in Python."""
+    headers = response.headers
+    try:
+        return dict(map(_LOWER_NAME_AND_VALUE, headers._list))
+    except (AttributeError, IndexError):
+        return {key.lower().encode(): value.encode() for key, value in headers.items()}
+
+
+def request_id(headers: dict[bytes, bytes]) -> str | None:
+    value = (
+        headers.get(b"x-request-id")
+        or headers.get(b"request-id")
+        or headers.get(b"apim-request-id")
+        or headers.get(b"x-amzn-requestid")
+    )
+    return short_name(value.decode("utf-8", "replace")) if value else None
+
+
+def finish_failed(call: ModelCall, failure: Failure, error: BaseException) -> None:
+    """Finish a call that got an HTTP error, or no response at all."""
+    response = getattr(error, "response", None)
+    call.request_id = request_id(headers_of(response)) if hasattr(response, "headers") else None
+    if call.keeps_content:  # LiteLLM replaces the error with one that lacks the server's body
+        call.raw_reply = getattr(response, "_content", None)
+    call.finish(None, failure, error)
+
+
+def finish_buffered(
+    call: ModelCall, response: Any, parsed: object = None, error: BaseException | None = None
+) -> None:
+    """Finish a call that asked for no stream, and whose whole reply httpx has already read."""
+    reply = parsed or from_json(response.content)
+    if error is not None or not isinstance(reply, dict) or call.body.get("background") is True:
+        reader = HttpReplyReader(call, response)
+        reader.last_parsed = reply if isinstance(reply, dict) else None
+        reader.end(error)
+        return
+    call.request_id = request_id(headers_of(response))
+    if call.keeps_content:
+        call.raw_reply = response.content
+    call.finish(reply)
 
 
 def _ignore(_: Json) -> None:
     pass
 
 
-class ResponseReader:
-    """It takes what the SDK parses, and reads the bytes itself only where the SDK did not.
+class HttpReplyReader:
+    """Reads a reply that is still arriving, and finishes its call.
 
-    For each body or event that the SDK parses, set `last` and call `fold`. `unframe` is for a
-    stream that is not server-sent events: it gives the events in the bytes.
+    Parsing is the costly part, so the reader takes each body or event that the SDK has parsed: a
+    hook sets `last_parsed` and calls `add_event`. It parses only the bytes that the SDK did not.
     """
 
-    def __init__(
-        self, call: ModelCall, response: Any, unframe: Callable[[bytes], list[Json]] | None = None
-    ) -> None:
-        self.call, self._unframe = call, unframe
-        call.request_id = request_id(response.headers)
-        kind = response.headers.get("content-type", "")
-        is_stream = "event-stream" in kind or (call.request.stream and "json" not in kind)
-        self._accumulator = call.reader.accumulator() if is_stream or unframe else None
-        self.fold = self._accumulator.add if self._accumulator else _ignore
-        self.last: Json | None = None
-        self.replaced: Json | None = None  # a hook's own account of the reply
-        self._sdk_parses = False
-        self._events = EventBuffer(MAX_KEPT_BYTES) if is_stream and not unframe else None
-        self._done = False
-        # Whether an event was seen. AWS's frames may hold some that we cannot see.
-        self._began = unframe is not None or "amazon" in kind
-        keeps = self._events is None or call.session.content is not None
-        self._kept: bytearray | None = bytearray() if keeps else None
-        self.body = Body(response, self)
-        taps[self.body.key] = self
-        self.buffered = self.body.buffered  # then nothing but `end` ends it
-        if not self.buffered:
+    def __init__(self, call: ModelCall, response: Any, framing: Framing | None = None) -> None:
+        self.call = call
+        headers = headers_of(response)
+        call.request_id = request_id(headers)
+        kind = headers.get(b"content-type", b"")
+        if framing is None and b"amazon" in kind:  # Anthropic's client for Bedrock
+            framing = AWS_CHUNKS
+        is_stream = bool(
+            framing or b"event-stream" in kind or (call.request.stream and b"json" not in kind)
+        )
+        self._accumulator = call.reader.accumulator() if is_stream else None
+        self.add_event: Callable[[Json], None] = (
+            self._accumulator.add if self._accumulator else _ignore
+        )
+        self.last_parsed: Json | None = None
+        self._text = ReplyText(framing, keep=call.keeps_content or not is_stream)
+        self._events = EventBuffer(MAX_KEPT_BYTES)
+        self._sdk_parses = self._saw_done = False
+        self._is_readable = framing is not None  # False until a server-sent event is seen
+        self.body = BodyFollower(response, self)
+        open_readers[self.body.response_id] = self
+        if not self.body.buffered:
             call.settle = self._settle
 
     def end(self, error: BaseException | None = None) -> None:
@@ -69,65 +109,59 @@ class ResponseReader:
         if force or (self._accumulator is not None and self._accumulator.finished):
             self.body.drop()
 
-    def _leave_sdk(self) -> None:
-        if taps.get(self.body.key) is self:
-            del taps[self.body.key]
+    def _stop_taking_parsed_events(self) -> None:
+        if open_readers.get(self.body.response_id) is self:
+            del open_readers[self.body.response_id]
 
     def take(self, data: bytes) -> None:
-        if self._kept is not None:
-            self._kept += data
-            if len(self._kept) > MAX_KEPT_BYTES:
-                self._kept = None
-        if self._events is None:
+        data = self._text.add(data)
+        if self._accumulator is None:
             return
         whole_events = self._events.cut(data)
-        if self.last is not None or self._sdk_parses:
-            self._sdk_parses = self._began = True
-            self.last = None
+        if self.last_parsed is not None or self._sdk_parses:
+            self._sdk_parses = self._is_readable = True
+            self.last_parsed = None
         elif whole_events:
-            self._leave_sdk()
-            self._fold_bytes(whole_events)
+            self._stop_taking_parsed_events()
+            self._parse_events(whole_events)
 
-    def _fold_bytes(self, data: bytes) -> None:
-        events, done = unread_events(data, self.last)
-        self._done = self._done or done
-        self._began = self._began or bool(events) or self.last is not None
+    def _parse_events(self, data: bytes) -> None:
+        events, done = unread_events(data, self.last_parsed)
+        self._saw_done = self._saw_done or done
+        self._is_readable = self._is_readable or bool(events) or self.last_parsed is not None
         for event in events:
-            self.fold(event)
+            self.add_event(event)
 
     def ended(self, data: bytes, error: BaseException | None) -> None:
-        self._leave_sdk()
-        call, source = self.call, self.body
-        reply, whole = self._read(data) or (None, False)
-        call.first_chunk_ns = source.first_ns
+        self._stop_taking_parsed_events()
+        call, body = self.call, self.body
+        reply, whole = self._read_rest(data) or (None, False)
+        call.first_chunk_ns = body.first_ns
         failure = None if error is None else call_failure(error, answered=True)
-        if failure is None and reply is None and source.exhausted:
-            failure = Failure("provider_error", "not_json", reached_server=True)
+        if failure is None and reply is None and body.exhausted:
+            failure = NOT_JSON_FAILURE
         elif failure and failure.code == "output_rejected" and (reply is None or self._accumulator):
-            # It is the envelope that would not parse, not what the model wrote.
+            # The server's envelope did not parse, which is no fault of what the model wrote.
             failure = replace(failure, code="provider_error")
         if reply is not None and call.body.get("background") is True:
             reply = background.submitted(call, reply, can_wait=failure is None)
             if reply is None:
                 return
         # What the program does between the last chunk and closing is not the model's time.
-        end_ns = source.last_ns if failure is None and (whole or source.dropped) else None
+        end_ns = body.last_ns if failure is None and (whole or body.dropped) else None
         call.finish(reply, failure, error, whole=whole, end_ns=end_ns)
 
     @shielded
-    def _read(self, data: bytes) -> tuple[Json | None, bool]:
-        received = None if self._kept is None else bytes(self._kept) + data if self._kept else data
-        self._kept = None
-        if self.call.session.content is not None:
+    def _read_rest(self, data: bytes) -> tuple[Json | None, bool]:
+        """Returns the reply, and whether all of it arrived."""
+        data = self._text.add(data, ended=True)
+        received = self._text.release()
+        if self.call.keeps_content:
             self.call.raw_reply = received
         if self._accumulator is None:
-            reply = self.replaced or self.last or from_json(received or b"")
+            reply = self.last_parsed or from_json(received or b"")
             return (reply, True) if isinstance(reply, dict) else (None, self.body.exhausted)
-        if self._events is not None:
-            self._fold_bytes(self._events.rest() + data)
-            if not self._began and self.body.exhausted:
-                return None, True
-        elif self._unframe is not None:
-            for event in self._unframe(received or b""):
-                self.fold(event)
-        return self._accumulator.body(), self._done or self._accumulator.finished
+        self._parse_events(self._events.rest() + data)
+        if not self._is_readable and self.body.exhausted:
+            return None, True
+        return self._accumulator.body(), self._saw_done or self._accumulator.finished

@@ -1,7 +1,7 @@
-"""LiteLLM's entries and streams.
+"""LiteLLM's public functions and its streams.
 
-They make no spans. Those come from the requests that LiteLLM sends, by itself or through the
-OpenAI SDK, so usage is the provider's own, and a mocked or cached reply is no call at all.
+These hooks make no spans. Spans come from the requests that LiteLLM sends, by itself or through
+the OpenAI SDK, so usage is the provider's own, and a mocked or cached reply is not a call.
 """
 
 import sys
@@ -61,7 +61,7 @@ def _native(original: Any) -> Any:
     return call
 
 
-class _Reading:
+class _LiteLLMStream:
     """One of LiteLLM's streams. It may send its request, or a fallback's, only as it is read."""
 
     def __init__(self, invocation: Invocation) -> None:
@@ -74,21 +74,25 @@ class _Reading:
         if latest is not None and latest.request.stream and (not self._call or self._call.ended):
             self._call = latest
 
-    def got(self, chunk: Any, *, first_hand: bool) -> Any:
+    def got(self, chunk: Any, *, from_provider: bool) -> Any:
         self._note_call()
-        if first_hand and self.invocation.translated is not None:
+        if from_provider and self.invocation.translated is not None:
             self.invocation.translated.got(chunk)
         self._note_finish(chunk)
         return chunk
 
     @shielded
     def _note_finish(self, chunk: Any) -> None:
-        """A program may stop reading here, so its next call must not wait for the rest."""
+        """A program may stop reading at the finish reason, so its next call may end this one."""
         choices = getattr(chunk, "choices", None)
         if choices and choices[0].finish_reason and self._call and (settle := self._call.settle):
             self._call.settle = lambda _: settle(True)
 
-    def over(self, error: BaseException | None = None) -> None:
+    def closed(self) -> None:
+        """LiteLLM closes a stream that broke while it handles the error, before it raises."""
+        self.end(sys.exception() if self.invocation.depth else None)
+
+    def end(self, error: BaseException | None = None) -> None:
         """LiteLLM often stops at the last event, and leaves the response open."""
         if error is not None:
             self._note_call()
@@ -98,39 +102,39 @@ class _Reading:
             self._call.settle(True)
 
 
-_readings: WeakKeyDictionary[Any, _Reading] = WeakKeyDictionary()
+_streams: WeakKeyDictionary[Any, _LiteLLMStream] = WeakKeyDictionary()
 
 
 def _stream_made(original: Any) -> Any:
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         if (invocation := current_invocation()) is not None:
-            _readings[self] = _Reading(invocation)
+            _streams[self] = _LiteLLMStream(invocation)
         original(self, *args, **kwargs)
 
     return __init__
 
 
 def _next(original: Any) -> Any:
-    first_hand = original.__module__ == _STREAMS  # else a router's stream, around that one
+    from_provider = original.__module__ == _STREAMS  # a router's stream only passes chunks on
 
     def __next__(self: Any) -> Any:
-        if (reading := _readings.get(self)) is None:
+        if (stream := _streams.get(self)) is None:
             return original(self)
-        with InsideLiteLLM(reading.invocation):
+        with InsideLiteLLM(stream.invocation):
             try:
-                return reading.got(original(self), first_hand=first_hand)
+                return stream.got(original(self), from_provider=from_provider)
             except BaseException as error:
-                reading.over(error)
+                stream.end(error)
                 raise
 
     async def __anext__(self: Any) -> Any:
-        if (reading := _readings.get(self)) is None:
+        if (stream := _streams.get(self)) is None:
             return await original(self)
-        with InsideLiteLLM(reading.invocation):
+        with InsideLiteLLM(stream.invocation):
             try:
-                return reading.got(await original(self), first_hand=first_hand)
+                return stream.got(await original(self), from_provider=from_provider)
             except BaseException as error:
-                reading.over(error)
+                stream.end(error)
                 raise
 
     return __anext__ if iscoroutinefunction(original) else __next__
@@ -138,13 +142,13 @@ def _next(original: Any) -> Any:
 
 def _close(original: Any) -> Any:
     def close(self: Any) -> Any:
-        if (reading := _readings.get(self)) is not None:
-            reading.over()
+        if (stream := _streams.get(self)) is not None:
+            stream.closed()
         return original(self)
 
     async def aclose(self: Any) -> Any:
-        if (reading := _readings.get(self)) is not None:
-            reading.over()
+        if (stream := _streams.get(self)) is not None:
+            stream.closed()
         return await original(self)
 
     return aclose if iscoroutinefunction(original) else close
@@ -157,7 +161,7 @@ def install(patches: Patches) -> None:
     dispatches = patches.wrap(dispatch, "PublicDispatch.run", _entry, optional=True)
     if dispatches:
         patches.wrap(dispatch, "PublicDispatch.arun", _entry)
-    same_entry = cache(_entry)  # under both its names, or the function could not be pickled
+    same_entry = cache(_entry)  # pickle needs the same function under both of its names
     for name in _UNDISPATCHED if dispatches else _DISPATCHED + _UNDISPATCHED:
         if patches.wrap("litellm", name, same_entry, optional=name in _UNDISPATCHED):
             home = getattr(sys.modules["litellm"], name).__module__

@@ -11,51 +11,61 @@ from otel_agent.capture import state
 from otel_agent.capture.calls import ModelCall, current_call
 from otel_agent.diagnosis.errors import call_failure, status_failure
 from otel_agent.formats.fields import table
-from otel_agent.formats.litellm_routes import Route, find_route, may_be_a_call, read_only
 from otel_agent.formats.providers import endpoint_of
+from otel_agent.formats.routes import READ_ONLY, Route, renamed, route_of, route_request
 from otel_agent.integrations.calls import begin_call
-from otel_agent.integrations.clients.http_reply import ResponseReader, request_id
+from otel_agent.integrations.clients.http_reply import (
+    HttpReplyReader,
+    finish_buffered,
+    finish_failed,
+)
 from otel_agent.integrations.clients.litellm_invocation import Invocation, current_invocation
-from otel_agent.integrations.clients.litellm_translated import Translated, translated_route
+from otel_agent.integrations.clients.litellm_translated import TranslatedReply, translated_request
 from otel_agent.integrations.patching import Patches
 from otel_agent.records.text import from_json
-from otel_agent.records.wire import Json
+from otel_agent.records.wire import Endpoint, Json
 from otel_agent.safety.shield import shielded
 
 _BODY_KEYS = ("json", "data", "content")
 
 
 class _Post:
-    def __init__(self, call: ModelCall, route: Route, translator: Invocation | None) -> None:
-        self.call, self._route, self._translator = call, route, translator
+    """One request. `translator` is set where we know its reply only from LiteLLM's translation."""
+
+    def __init__(
+        self, call: ModelCall, route: Route | None, translator: Invocation | None = None
+    ) -> None:
+        self.call, self._translator = call, translator
+        self._framing = route.framing if route and call.request.stream else None
 
     @shielded
     def answered(self, response: Any) -> None:
+        call = self.call
         if self._translator is not None:
-            self.call.request_id = request_id(response.headers)
-            self._translator.translated = Translated(self.call, response)
-        elif (tap := ResponseReader(self.call, response, self._route.unframe)).buffered:
-            tap.end()
+            self._translator.translated = TranslatedReply(call, response, self._framing)
+        elif hasattr(response, "_content") and not call.request.stream:
+            finish_buffered(call, response)
+        elif (reader := HttpReplyReader(call, response, self._framing)).body.buffered:
+            reader.end()
 
     @shielded
     def raised(self, error: BaseException) -> None:
         response = getattr(error, "response", None)
         if type(error).__name__.endswith("HTTPStatusError") and response is not None:
-            self.call.request_id = request_id(response.headers)
             said = response.text if hasattr(response, "_content") else ""
             failure = status_failure(response.status_code, said, error)
         elif type(error).__name__ == "Timeout" and error.__context__ is not None:
-            failure = call_failure(error.__context__)  # LiteLLM's own has a made-up status
+            failure = call_failure(error.__context__)  # LiteLLM's own error has a made-up status
         else:
             failure = call_failure(error)
-        self.call.finish(None, failure, error)
+        finish_failed(self.call, failure, error)
 
 
 def _wire_body(given: dict[str, Any]) -> Json | None:
     body = next((given[key] for key in _BODY_KEYS if given.get(key) is not None), None)
     if isinstance(body, str | bytes):
         body = from_json(body)
-    elif body is not given.get("json"):  # a form
+    elif body is not given.get("json"):  # a form, and not JSON
         return None
     return body if isinstance(body, dict) else None
 
@@ -74,38 +84,50 @@ def _edit(given: dict[str, Any], url: str, wire: Json, signing: partial[Any] | N
     given.update(url=url, data=data, json=None, content=None, headers=kept)
 
 
+def _endpoint(url: str, provider: str | None, *, signed: bool) -> Endpoint:
+    # Google's and Bedrock's paths end with the model and the action, which prices do not need.
+    place = url.partition("?")[0]
+    endpoint = endpoint_of(place.rpartition("/model")[0] or place)
+    if provider or (signed and "/model/" in url):
+        return endpoint._replace(provider=provider or "aws.bedrock")
+    return endpoint
+
+
 @shielded
 def _begin(given: dict[str, Any]) -> _Post | None:
-    """Changes `given` where a setting asks for that."""
+    """Edits `given`, the arguments of `post`, where a setting asks for that."""
     if state.setup is None or current_call.get() is not None:
         return None
-    url, invocation = str(given["url"]), current_invocation()
-    place = url.partition("?")[0]
-    wire = _wire_body(given) if may_be_a_call(url) else None
-    route, translator = find_route(url, wire) if wire else None, None
-    if route is None and invocation is not None and invocation.announced is not None:
-        log, announced_url = invocation.announced
-        # It announces the making of a Gemini cache too, which asks nothing of the model.
-        if place == announced_url.partition("?")[0] and "cachedContents" not in place:
-            route, translator = translated_route(log(), _wire_body(given) or {}), invocation
-    if route is None:
+    url, invocation, signed = str(given["url"]), current_invocation(), _is_signed(given)
+    wire = _wire_body(given) if route_of(url) else None
+    if not wire or (routed := route_request(url, wire)) is None:
+        return _begin_translated(given, url, invocation) if invocation else None
+    route, signing = routed.route, invocation.signing if signed and invocation else None
+    editable = route.editable and (not signed or signing is not None)
+    reader = route.reader if editable else renamed(route.reader, route.reader.name + READ_ONLY)
+    call = begin_call(reader, routed.body, _endpoint(url, route.provider, signed=signed))
+    if call is None:
         return None
-    signed = _is_signed(given)
-    signing = invocation.signing if signed and invocation is not None else None
-    editable = route.edited is not None and (not signed or signing is not None)
-    # Google's and Bedrock's paths end with the model and the action; the price table wants neither.
-    endpoint = endpoint_of(place.rpartition("/model")[0] or place)
-    if route.provider or (signed and "/model/" in url):
-        endpoint = endpoint._replace(provider=route.provider or "aws.bedrock")
-    reader = route.reader if editable or translator else read_only(route.reader)
-    if (call := begin_call(reader, route.body, endpoint)) is None:
-        return None
-    if route.edited is not None and editable and call.guard_actions:
-        _edit(given, *route.edited(call.body), signing)
-    return _Post(call, route, translator)
+    if editable and call.guard_actions:
+        _edit(given, *routed.edited(call.body), signing)
+    return _Post(call, route)
 
 
-def _named(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:
+def _begin_translated(given: dict[str, Any], url: str, invocation: Invocation) -> _Post | None:
+    """In a format that we cannot read, a model call is the request that LiteLLM announced."""
+    if invocation.announced is None:
+        return None
+    (log, announced_url), place = invocation.announced, url.partition("?")[0]
+    # LiteLLM also announces the making of a Gemini cache, which asks nothing of the model.
+    if place != announced_url.partition("?")[0] or "cachedContents" in place:
+        return None
+    if (request := translated_request(log(), _wire_body(given) or {})) is None:
+        return None
+    call = begin_call(*request, _endpoint(url, None, signed=_is_signed(given)))
+    return None if call is None else _Post(call, route_of(url), invocation)
+
+
+def _by_name(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:
     names = ("url", "data", "json")
     given = {**dict(zip(names, args, strict=False)), **kwargs}
     return given if len(args) <= len(names) and "url" in given else None
@@ -113,7 +135,7 @@ def _named(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | No
 
 def _post(original: Any) -> Any:
     def post(self: Any, *args: Any, **kwargs: Any) -> Any:
-        given = _named(args, kwargs)
+        given = _by_name(args, kwargs)
         if given is None or (sent := _begin(given)) is None:
             return original(self, *args, **kwargs)
         try:
@@ -130,7 +152,7 @@ def _post(original: Any) -> Any:
 
 def _async_post(original: Any) -> Any:
     async def post(self: Any, *args: Any, **kwargs: Any) -> Any:
-        given = _named(args, kwargs)
+        given = _by_name(args, kwargs)
         if given is None or (sent := _begin(given)) is None:
             return await original(self, *args, **kwargs)
         try:
@@ -152,7 +174,7 @@ def _note_reconnect(error: BaseException | None) -> None:
 
 
 def _reconnect(original: Any) -> Any:
-    """The async handler sends once more, unasked, from inside its `except` block."""
+    """After a failed connection, the async handler resends from inside its `except` block."""
 
     async def send(self: Any, *args: Any, **kwargs: Any) -> Any:
         _note_reconnect(sys.exception())
@@ -165,7 +187,7 @@ def _pre_call(original: Any) -> Any:
     def pre_call(self: Any, *args: Any, **kwargs: Any) -> Any:
         result = original(self, *args, **kwargs)
         if (invocation := current_invocation()) is not None:
-            # Weakly: the log may hold the stream, whose end we wait for.
+            # The reference is weak because the log may hold the stream, which must be collectable.
             url = table(kwargs.get("additional_args")).get("api_base")
             invocation.announced = ref(self), str(url)
         return result

@@ -9,7 +9,7 @@ from typing import Any
 from otel_agent.capture.calls import ModelCall
 from otel_agent.diagnosis.errors import call_failure
 from otel_agent.integrations.calls import begin_own_call, current_driver
-from otel_agent.integrations.clients.litellm_translated import Translated
+from otel_agent.integrations.clients.litellm_translated import TranslatedReply
 from otel_agent.records.guard_errors import GuardError
 from otel_agent.records.steps import Failure
 from otel_agent.records.wire import Endpoint, Json, Reader
@@ -31,7 +31,7 @@ class Invocation:
         self.call: ModelCall | None = None  # the latest
         self.announced: tuple[Any, str] | None = None  # LiteLLM's log and URL of its next request
         self.signing: partial[Any] | None = None  # how it signed that request for AWS
-        self.translated: Translated | None = None
+        self.translated: TranslatedReply | None = None
         self._request: tuple[str, Endpoint, Json] | None = None
         self._held: tuple[Failure, BaseException | None, int] | None = None
 

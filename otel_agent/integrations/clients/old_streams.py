@@ -1,45 +1,34 @@
-"""Older SDKs leave a response open when their stream stops, so its end must be seen from above."""
+"""Older SDKs leave a response open when their stream stops, so we watch the stream itself."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from importlib import import_module
 from typing import Any
 
-from otel_agent.integrations.clients.http_reply import ResponseReader, taps
+from otel_agent.integrations.clients.http_body import BodyFollower
+from otel_agent.integrations.clients.http_reply import open_readers
+from otel_agent.integrations.clients.parsed_stream import follow, follow_async
 from otel_agent.integrations.patching import Patches
 
 
-def _events(events: Any, tap: ResponseReader) -> Iterator[Any]:
-    # An error in `events` drops the loop over the bytes before it reaches us.
-    tap.body.ends_with_loop = False
+def _events(events: Any, body: BodyFollower) -> Iterator[Any]:
+    # An error in `events` closes the loop over the bytes before it reaches us. That must not end
+    # the call, or the error would be missed.
+    body.ends_with_loop = False
     try:
-        yield from events
-    except GeneratorExit:
-        tap.body.drop()
-        raise
-    except Exception as error:
-        tap.end(error)
-        raise
-    tap.end()
+        yield from follow(events, None, body.end)
+    finally:
+        body.drop()
 
 
-async def _async_events(events: Any, tap: ResponseReader) -> AsyncIterator[Any]:
-    try:
-        async for event in events:
-            yield event
-    except GeneratorExit:
-        await events.aclose()
-        raise
-    except Exception as error:
-        tap.end(error)
-        raise
-    tap.end()
+def _async_events(events: Any, body: BodyFollower) -> AsyncIterator[Any]:
+    return follow_async(events, None, body.end, body.drop)
 
 
-def _followed(follow: Callable[[Any, ResponseReader], Any]) -> Callable[[Any], Any]:
+def _followed(events: Callable[[Any, BodyFollower], Any]) -> Callable[[Any], Any]:
     def wrap(original: Any) -> Any:
         def stream(self: Any) -> Any:
-            tap = taps.get(id(self.response))
-            return original(self) if tap is None else follow(original(self), tap)
+            reader = open_readers.get(id(self.response))
+            return original(self) if reader is None else events(original(self), reader.body)
 
         return stream
 

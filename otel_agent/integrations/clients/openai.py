@@ -1,23 +1,13 @@
-"""The OpenAI SDK, and so Azure and every compatible server."""
+"""The OpenAI SDK, which also serves Azure and every compatible server."""
 
 from typing import Any
 
 from otel_agent.capture.background import results_of
 from otel_agent.capture.session import Session
-from otel_agent.formats.openai_chat import ChatReader, CompletionReader, EmbeddingReader
-from otel_agent.formats.openai_responses import ResponsesReader
 from otel_agent.formats.retrieved import openai_batch_line
 from otel_agent.integrations.clients import old_streams, retrievals, stainless
 from otel_agent.integrations.patching import Patches
-from otel_agent.records.wire import Endpoint, Reader
-
-_ROUTES: dict[str, Reader] = {
-    "/chat/completions": ChatReader(),
-    "/completions": CompletionReader(),
-    "/embeddings": EmbeddingReader(),
-    "/responses": ResponsesReader(),
-    "/responses/compact": ResponsesReader(),
-}
+from otel_agent.records.wire import Endpoint
 
 
 def _watch(session: Session, endpoint: Endpoint, path: str, response: Any) -> None:
@@ -32,5 +22,5 @@ def _watch(session: Session, endpoint: Endpoint, path: str, response: Any) -> No
 
 
 def install(patches: Patches) -> None:
-    stainless.install(patches, "openai._base_client", _ROUTES.get, _watch)
+    stainless.install(patches, "openai", _watch)
     old_streams.install(patches, "openai", fixed_in=3)

@@ -6,12 +6,12 @@ from typing import Any
 from otel_agent.capture.background import PENDING, results_of
 from otel_agent.capture.session import Session
 from otel_agent.formats.fields import name, table
+from otel_agent.formats.framing import MAX_KEPT_BYTES
 from otel_agent.formats.openai_responses import ResponsesAccumulator
 from otel_agent.formats.retrieved import BatchReader, FetchedResponseReader, Share
 from otel_agent.formats.sse import EVENT_ENDS, EventBuffer, unread_events
 from otel_agent.integrations.calls import begin_call
-from otel_agent.integrations.clients.http_body import Body
-from otel_agent.integrations.clients.http_reply import MAX_KEPT_BYTES
+from otel_agent.integrations.clients.http_body import BodyFollower
 from otel_agent.records.text import from_json
 from otel_agent.records.wire import Endpoint, Json, Reader
 from otel_agent.safety.shield import shielded
@@ -20,7 +20,7 @@ _BATCH_OVER = ("completed", "expired", "cancelled")
 
 
 def _follow(response: Any, listener: Any) -> None:
-    listener.body = body = Body(response, listener)
+    listener.body = body = BodyFollower(response, listener)
     if body.buffered:
         body.end()
 
@@ -114,7 +114,7 @@ def watch_batch(session: Session, endpoint: Endpoint, response: Any) -> None:
 class _Results:
     """A batch's results, one JSON line each. Only their counts are kept."""
 
-    body: Body
+    body: BodyFollower
 
     def __init__(
         self,

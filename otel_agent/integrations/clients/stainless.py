@@ -1,10 +1,11 @@
-"""The base client that the OpenAI and Anthropic SDKs share. One hook sees every call variant."""
+"""The base client that the OpenAI and Anthropic SDKs share, since Stainless generates both.
+
+Every variant of a call goes through its `request` method, so one hook sees them all.
+"""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
-from time import time_ns
 from typing import Any
 
 from otel_agent.capture import state
@@ -12,92 +13,91 @@ from otel_agent.capture.calls import ModelCall
 from otel_agent.capture.session import Session
 from otel_agent.diagnosis.errors import call_failure, status_failure
 from otel_agent.formats.providers import endpoint_of
+from otel_agent.formats.routes import readers_by_path
 from otel_agent.integrations.calls import begin_call
-from otel_agent.integrations.clients.http_reply import ResponseReader, request_id, taps
+from otel_agent.integrations.clients.exchange import Exchange, current_exchange, exchange_of
+from otel_agent.integrations.clients.http_reply import (
+    HttpReplyReader,
+    finish_buffered,
+    finish_failed,
+    open_readers,
+)
 from otel_agent.integrations.patching import Patches
 from otel_agent.records.steps import Failure
 from otel_agent.records.wire import Endpoint, Json, Reader
 from otel_agent.safety.shield import absorb, shielded
 
-# From a request's path to the reader of its format, if it is a model call.
-Route = Callable[[str], Reader | None]
-# Given the path and response of each other request, in case it fetches an earlier call's result.
+# Gets the path and response of every other request, which may fetch an earlier call's result.
 Watch = Callable[[Session, Endpoint, str, Any], None]
 
-_LEFT_OUT = ("Omit", "NotGiven")  # each SDK has its own
+MAX_BASE_URLS = 64
+_NOT_SENT_TYPES = ("Omit", "NotGiven")  # by name, because each SDK has its own classes
+
+# By the id() of a base URL, which is slow to hash or print. Holding the URL keeps its id unique.
+_endpoints: dict[int, tuple[Endpoint, object]] = {}
 
 
-class Exchange:
-    """One call of the client's `request`, with all its attempts."""
+class StainlessExchange(Exchange):
+    response: Any = None  # the one that the program gets
+    parsed: Json | None = None  # its body, if it was buffered and the SDK has parsed it
+    _reader: HttpReplyReader | None = None  # only for a response that is still arriving
 
-    def __init__(self, client: Any, call: ModelCall, options: Any) -> None:
-        self.client, self.call, self.options = client, call, options
-        self.tap: ResponseReader | None = None
+    def __init__(self, call: ModelCall, client: Any, options: Any) -> None:
+        self.call, self.client, self.options = call, client, options
         # Middleware may send several requests, and give the program a response of its own making.
-        self.hops: list[Any] | None = [] if getattr(client, "_middleware", None) else None
-        self._failed: tuple[Failure, int] | None = None
-
-    def __enter__(self) -> None:
-        self._token = current_exchange.set(self)
-        self.call.__enter__()
-
-    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
-        self.call.__exit__(kind)
-        try:
-            self.end(error)
-        finally:
-            if kind is not GeneratorExit:  # collected unfinished, from some other context
-                current_exchange.reset(self._token)
+        self.middleware_responses: list[Any] | None = (
+            [] if getattr(client, "_middleware", None) else None
+        )
 
     @shielded
-    def attempt_failed(self, response: Any) -> None:
+    def will_resend(self, response: Any) -> None:
         error = sys.exception()
         if response is None:
             response = getattr(error, "response", None)
         if response is not None and response.status_code >= 400:
             text = response.text if hasattr(response, "_content") else ""
-            failure = status_failure(response.status_code, text)
+            self.attempt_failed(status_failure(response.status_code, text))
         elif error is not None:
-            failure = call_failure(error)
+            self.attempt_failed(call_failure(error))
         else:
-            failure = Failure("provider_error", "unknown")
-        self._failed = failure, time_ns()
+            self.attempt_failed(Failure("provider_error", "unknown"))
 
-    @shielded
-    def attempt_begins(self) -> None:
-        if self._failed is not None:
-            self.call.resent(*self._failed)
-            self._failed = None
-
-    @shielded
     def answered(self, response: Any) -> None:
-        if self.hops is None:
-            self.tap = self.tap or ResponseReader(self.call, response)
-        elif response.status_code >= 400:
-            self.attempt_failed(response)
+        if self.middleware_responses is None:
+            if self.response is None:
+                self.read(response)
+        elif getattr(response, "status_code", 0) >= 400:
+            self.will_resend(response)
         else:
-            self.hops.append(response)
+            self.middleware_responses.append(response)
+
+    def read(self, response: Any) -> None:
+        self.response = response
+        if self.call.request.stream or not hasattr(response, "_content"):
+            self._follow(response)
 
     @shielded
-    def end(self, error: BaseException | None) -> None:
-        if self.tap is None and self.hops:  # billed, though the program never got it
-            self.tap = ResponseReader(self.call, self.hops[-1])
-        if self.tap is not None:
-            if error is not None or self.tap.buffered:
-                self.tap.end(error)
+    def _follow(self, response: Any) -> None:
+        self.response = None  # holding it would stop us from seeing the program drop it
+        self._reader = self._reader or HttpReplyReader(self.call, response)
+
+    @shielded
+    def request_ended(self, error: BaseException | None) -> None:
+        if self.middleware_responses and self.response is None and self._reader is None:
+            self.read(self.middleware_responses[-1])  # it is billed, though the program lost it
+        if self.response is not None:
+            finish_buffered(self.call, self.response, self.parsed, error)
+        elif self._reader is not None:
+            if error is not None or self._reader.body.buffered:
+                self._reader.end(error)
         elif error is None:
             self.call.finish(None)
         else:
-            headers = getattr(getattr(error, "response", None), "headers", None)
-            self.call.request_id = None if headers is None else request_id(headers)
-            self.call.finish(None, call_failure(error), error)
+            finish_failed(self.call, call_failure(error), error)
 
 
-current_exchange: ContextVar[Exchange | None] = ContextVar("otel_agent_exchange", default=None)
-
-
-class _Aside:
-    """Any other request. Made inside a model call, as by middleware, it is no part of that call."""
+class _OtherRequest:
+    """Hides the current exchange from a request that is no model call, as middleware may send."""
 
     def __init__(self, options: Any) -> None:
         self.options = options
@@ -110,44 +110,62 @@ class _Aside:
             current_exchange.reset(self._token)
 
 
-def _begin(route: Route, client: Any, options: Any) -> Exchange | _Aside:
-    reader = None if state.setup is None else _reader_for(route, options)
+def _begin(
+    readers: Mapping[str, Reader], client: Any, options: Any
+) -> StainlessExchange | _OtherRequest:
+    if state.setup is None:
+        return _OtherRequest(options)
+    try:
+        given = options.json_data
+        is_post = options.method.lower() == "post" and isinstance(given, dict)
+        reader = readers.get(options.url.partition("?")[0]) if is_post else None
+    except Exception as error:
+        reader = None
+        absorb("stainless._begin", error)
     if reader is None:
-        return _Aside(options)
-    given = options.json_data
-    once_only = [key for key in ("messages", "tools") if isinstance(given.get(key), Iterator)]
-    if once_only:
-        # The SDK is about to do the same. Unshielded: what an iterator raises is the program's.
-        options = copy(options)
-        options.json_data = {**given, **{key: list(given[key]) for key in once_only}}
-    return _open(reader, client, options) or _Aside(options)
+        return _OtherRequest(options)
+    if hasattr(given.get("messages"), "__next__") or hasattr(given.get("tools"), "__next__"):
+        options = _with_lists(options)
+    return _open(reader, client, options) or _OtherRequest(options)
+
+
+def _with_lists(options: Any) -> Any:
+    """An iterator can be read only once. This is not shielded: its errors are the program's."""
+    options = copy(options)
+    options.json_data = {
+        key: list(value) if key in ("messages", "tools") and isinstance(value, Iterator) else value
+        for key, value in options.json_data.items()
+    }
+    return options
+
+
+def _new_endpoint(base_url: object) -> tuple[Endpoint, object]:
+    if len(_endpoints) >= MAX_BASE_URLS:
+        _endpoints.clear()
+    found = _endpoints[id(base_url)] = endpoint_of(str(base_url)), base_url
+    return found
 
 
 @shielded
-def _reader_for(route: Route, options: Any) -> Reader | None:
-    is_call = options.method.lower() == "post" and isinstance(options.json_data, dict)
-    return route(options.url.partition("?")[0]) if is_call else None
-
-
-@shielded
-def _open(reader: Reader, client: Any, options: Any) -> Exchange | None:
+def _open(reader: Reader, client: Any, options: Any) -> StainlessExchange | None:
     given = {**options.json_data, **options.extra_json} if options.extra_json else options.json_data
     body: Json = {
-        key: value for key, value in given.items() if type(value).__name__ not in _LEFT_OUT
+        key: value for key, value in given.items() if type(value).__name__ not in _NOT_SENT_TYPES
     }
-    call = begin_call(reader, body, endpoint_of(str(client.base_url)))
+    base_url = client.base_url
+    call = begin_call(reader, body, (_endpoints.get(id(base_url)) or _new_endpoint(base_url))[0])
     if call is None:
         return None
     if call.body is not body:
         options = copy(options)
         options.json_data, options.extra_json = call.body, None
-    return Exchange(client, call, options)
+    return StainlessExchange(call, client, options)
 
 
-def _request(route: Route) -> Callable[[Any], Any]:
+def _request(readers: Mapping[str, Reader]) -> Callable[[Any], Any]:
     def wrap(original: Any) -> Any:
         def request(self: Any, cast_to: Any, options: Any, *args: Any, **kwargs: Any) -> Any:
-            exchange = _begin(route, self, options)
+            exchange = _begin(readers, self, options)
             with exchange:
                 return original(self, cast_to, exchange.options, *args, **kwargs)
 
@@ -156,10 +174,10 @@ def _request(route: Route) -> Callable[[Any], Any]:
     return wrap
 
 
-def _async_request(route: Route) -> Callable[[Any], Any]:
+def _async_request(readers: Mapping[str, Reader]) -> Callable[[Any], Any]:
     def wrap(original: Any) -> Any:
         async def request(self: Any, cast_to: Any, options: Any, *args: Any, **kwargs: Any) -> Any:
-            exchange = _begin(route, self, options)
+            exchange = _begin(readers, self, options)
             with exchange:
                 return await original(self, cast_to, exchange.options, *args, **kwargs)
 
@@ -168,22 +186,28 @@ def _async_request(route: Route) -> Callable[[Any], Any]:
     return wrap
 
 
-def _before(note: Callable[[Exchange, dict[str, Any]], object]) -> Callable[[Any], Any]:
-    """For a coroutine function too: the note is taken just before the coroutine is awaited."""
+def _build_request(original: Any) -> Any:
+    def build_request(self: Any, *args: Any, **kwargs: Any) -> Any:
+        exchange = current_exchange.get()
+        if exchange is not None and exchange.client is self:
+            exchange.attempt_begins()
+        return original(self, *args, **kwargs)
 
-    def wrap(original: Any) -> Any:
-        def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-            exchange = current_exchange.get()
-            if exchange is not None and exchange.client is self:
-                note(exchange, kwargs)
-            return original(self, *args, **kwargs)
-
-        return method
-
-    return wrap
+    return build_request
 
 
-def _response(watch: Watch) -> Callable[[Any], Any]:
+def _sleep_for_retry(original: Any) -> Any:
+    """This serves the async client too, which awaits the coroutine as soon as we return it."""
+
+    def sleep_for_retry(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if (exchange := exchange_of(self)) is not None:
+            exchange.will_resend(kwargs.get("response"))
+        return original(self, *args, **kwargs)
+
+    return sleep_for_retry
+
+
+def _process_response(watch: Watch) -> Callable[[Any], Any]:
     @shielded
     def look(client: Any, given: dict[str, Any]) -> None:
         path, response = given["options"].url.partition("?")[0], given["response"]
@@ -191,7 +215,7 @@ def _response(watch: Watch) -> Callable[[Any], Any]:
             watch(session, endpoint_of(str(client.base_url)), path, response)
 
     def wrap(original: Any) -> Any:
-        def process(self: Any, *args: Any, **kwargs: Any) -> Any:
+        def process_response(self: Any, *args: Any, **kwargs: Any) -> Any:
             exchange = current_exchange.get()
             if exchange is not None and exchange.client is self:
                 exchange.answered(kwargs.get("response"))
@@ -199,40 +223,45 @@ def _response(watch: Watch) -> Callable[[Any], Any]:
                 look(self, kwargs)
             return original(self, *args, **kwargs)
 
-        return process
+        return process_response
 
     return wrap
 
 
-def _response_data(original: Any) -> Any:
-    """This runs for every event of a stream."""
+def _process_response_data(original: Any) -> Any:
+    """The SDK calls this with a parsed body, and with every parsed event of a stream."""
 
-    def process(self: Any, *, data: Any, cast_to: Any, response: Any, **more: Any) -> Any:
-        tap = taps.get(id(response))
-        if tap is not None and type(data) is dict:
-            tap.last = data
-            try:
-                tap.fold(data)
-            except Exception as error:
-                absorb("ResponseReader.fold", error)
+    def process_response_data(
+        self: Any, *, data: Any, cast_to: Any, response: Any, **more: Any
+    ) -> Any:
+        if type(data) is dict:
+            if (reader := open_readers.get(id(response))) is not None:
+                reader.last_parsed = data
+                try:
+                    reader.add_event(data)
+                except Exception as error:
+                    absorb("HttpReplyReader.add_event", error)
+            elif getattr(exchange := current_exchange.get(), "response", None) is response:
+                exchange.parsed = exchange.parsed or data
         if more:
             return original(self, data=data, cast_to=cast_to, response=response, **more)
         return original(self, data=data, cast_to=cast_to, response=response)
 
-    return process
+    return process_response_data
 
 
-def install(patches: Patches, module: str, route: Route, watch: Watch) -> None:
-    failed = _before(lambda exchange, given: exchange.attempt_failed(given.get("response")))
-    begins = _before(lambda exchange, _: exchange.attempt_begins())
-    answered = _response(watch)
-
-    patches.wrap(module, "BaseClient._build_request", begins)
-    patches.wrap(module, "BaseClient._process_response_data", _response_data, optional=True)
+def install(patches: Patches, sdk: str, watch: Watch) -> None:
+    module, readers, answered = (
+        f"{sdk}._base_client",
+        readers_by_path(sdk),
+        _process_response(watch),
+    )
+    patches.wrap(module, "BaseClient._build_request", _build_request)
+    patches.wrap(module, "BaseClient._process_response_data", _process_response_data, optional=True)
     shared = patches.wrap(module, "BaseClient._process_response", answered, optional=True)
     for client, request in (("SyncAPIClient", _request), ("AsyncAPIClient", _async_request)):
-        # Without the reply, a span would be a guess.
+        # We trace a request only if we can also see its reply, or its span would be a guess.
         if shared or patches.wrap(module, f"{client}._process_response", answered):
-            patches.wrap(module, f"{client}.request", request(route))
-        if not patches.wrap(module, f"{client}._retry_request", failed, optional=True):
-            patches.wrap(module, f"{client}._sleep_for_retry", failed)
+            patches.wrap(module, f"{client}.request", request(readers))
+        if not patches.wrap(module, f"{client}._retry_request", _sleep_for_retry, optional=True):
+            patches.wrap(module, f"{client}._sleep_for_retry", _sleep_for_retry)

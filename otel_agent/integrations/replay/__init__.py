@@ -1,1 +1,1 @@
-"""Give a replay's answers to each client, and keep other requests from the providers."""
+"""Keep the requests of a replay from the providers, and its clients from needing credentials."""

@@ -5,44 +5,37 @@ import sys
 import threading
 from collections import defaultdict
 from contextlib import closing
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
-from otel_agent.formats.writing import written
+from otel_agent.capture.calls import ModelCall
+from otel_agent.formats.routes import READ_ONLY
+from otel_agent.policies.replay.recorded_answer import (
+    NoAnswer,
+    NoReplyRecorded,
+    answer_as_recorded,
+    answer_from_file,
+)
 from otel_agent.policies.replay.request_diff import Sent, common_messages, request_diff
+from otel_agent.records.answers import Answer
 from otel_agent.records.scrubbing import known_secrets, scrub
-from otel_agent.records.steps import Failure
 from otel_agent.records.text import NOT_JSON, from_json, to_json
-from otel_agent.records.wire import Message, Reply
+from otel_agent.records.wire import Message
 from otel_agent.store.database import StoreError, open_store
+from otel_agent.store.evidence import RunNotes
 from otel_agent.store.kept_text import Cutter, options_of
 from otel_agent.store.recording import STOPPED_STATUS, Plan, Recorded, Recording, read_recording
 
-if TYPE_CHECKING:
-    from otel_agent.capture.calls import ModelCall
-
-MAX_COMPARED = 200  # unused calls, among which the one most like a request is found
+MAX_COMPARED = 200  # how many unused calls are searched for the one most like a request
 
 
 class ReplayStopped(SystemExit):
-    """Not an `Exception`, which an SDK would wrap and an agent would catch and try again."""
-
-
-class Answer(NamedTuple):
-    recorded: Recorded
-    body: str | None
-    failure: Failure | None  # how the call ended, after `body` if there is one
+    """It is not an `Exception`, because an SDK would wrap one, and an agent would try again."""
 
 
 def _parsed(text: str) -> Any:
     return text if (value := from_json(text)) is NOT_JSON else value
-
-
-def _as_recorded(recorded: Recorded) -> Sent:
-    call = recorded.call
-    messages = recorded.evidence.messages(call.seq) or []
-    return Sent(call.format, _parsed(call.options), _parsed(call.tools), messages)
 
 
 class Player:
@@ -53,6 +46,7 @@ class Player:
         self._stopped = False
         self._lock = threading.RLock()
         self._secrets = known_secrets(os.environ)
+        self._scrubbed = cache(self._scrub)  # each request repeats the messages of the last
 
     def stop(self, reason: str, **facts: Any) -> NoReturn:
         if not self._stopped:
@@ -63,7 +57,7 @@ class Player:
                 print(f"otel-agent: {reason}", file=sys.stderr)
         raise ReplayStopped(STOPPED_STATUS)
 
-    def check(self) -> None:
+    def raise_if_stopped(self) -> None:
         if self._stopped or self._problem:
             self.stop(self._problem or "")
 
@@ -80,36 +74,59 @@ class Player:
         return dict(enumerate(self._recording.calls))
 
     @cached_property
+    def _store_settings(self) -> RunNotes:
+        return next(each for each in self._recording.calls if each.inside).evidence.run
+
+    @cached_property
     def _by_ending(self) -> dict[tuple[object, ...], list[int]]:
+        """The recorded calls by their count of messages and their last one."""
         index: dict[tuple[object, ...], list[int]] = defaultdict(list)
         for at, recorded in enumerate(self._recording.calls):
             call = recorded.call
-            last = call.added or recorded.evidence.messages(call.seq) or []
-            index[call.shared + len(call.added), *last[-1:]].append(at)
+            last = (call.added or recorded.evidence.messages(call.seq) or [])[-1:]
+            index[call.shared + len(call.added), *map(self._scrubbed_message, last)].append(at)
         return index
 
-    def _as_kept(self, call: "ModelCall") -> Sent:
+    def _scrub(self, text: str) -> str:
+        """Both sides pass through today's rules, which may be wider than the recording's were.
+
+        They pass twice, so that it makes no difference that the stored side has passed before.
+        """
+        if not self._store_settings.scrubbing:
+            return text
+        clean = scrub(text, self._secrets)
+        return clean if clean == text else scrub(clean, self._secrets)
+
+    def _scrubbed_message(self, message: Message) -> Message:
+        role, text, calls, results, media = message
+        calls = tuple(each._replace(arguments=self._scrubbed(each.arguments)) for each in calls)
+        results = tuple(each._replace(text=self._scrubbed(each.text)) for each in results)
+        return Message(role, self._scrubbed(text), calls, results, media)
+
+    def _comparable(self, format: str, options: str, tools: str, messages: list[Message]) -> Sent:
+        return Sent(
+            format.removesuffix(READ_ONLY),  # the suffix depends on how the request was signed
+            _parsed(self._scrubbed(options)),
+            _parsed(self._scrubbed(tools)),
+            list(map(self._scrubbed_message, messages)),
+        )
+
+    def _as_recorded(self, recorded: Recorded) -> Sent:
+        call = recorded.call
+        messages = recorded.evidence.messages(call.seq) or []
+        return self._comparable(call.format, call.options, call.tools, messages)
+
+    def _as_stored(self, call: ModelCall) -> Sent:
         """The request as the store would have kept it when the run was recorded."""
-        notes = next(each for each in self._recording.calls if each.inside).evidence.run
-        cutter = Cutter(notes.text_bytes)
-
-        def clean(text: str) -> str:
-            return scrub(text, self._secrets) if notes.scrubbing else text
-
-        messages = []
-        for index in range(len(call.messages)):
-            role, text, calls, results, media = cutter.message(call.messages[index])
-            calls = tuple(each._replace(arguments=clean(each.arguments)) for each in calls)
-            results = tuple(each._replace(text=clean(each.text)) for each in results)
-            messages.append(Message(role, clean(text), calls, results, media))
-        tools = to_json(call.request.tools) if call.request.tools else ""
-        options, tools = (clean(cutter(text)) for text in (options_of(call.body), tools))
-        return Sent(call.reader.name, _parsed(options), _parsed(tools), messages)
+        cutter = Cutter(self._store_settings.text_bytes)
+        messages = [cutter.message(call.messages[index]) for index in range(len(call.messages))]
+        tools = cutter(to_json(call.request.tools)) if call.request.tools else ""
+        return self._comparable(call.reader.name, cutter(options_of(call.body)), tools, messages)
 
     def _same(self, sent: Sent) -> int | None:
         ending = len(sent.messages), *sent.messages[-1:]
         for at in self._by_ending.get(ending, ()):
-            if at in self._unused and _as_recorded(self._unused[at]) == sent:
+            if at in self._unused and self._as_recorded(self._unused[at]) == sent:
                 return at
         return None
 
@@ -117,11 +134,11 @@ class Player:
         """The earliest of the run's unused calls that has most in common with `sent`."""
 
         def likeness(at: int) -> tuple[bool, bool, int]:
-            old = _as_recorded(self._unused[at])
+            old = self._as_recorded(self._unused[at])
             return old.format == sent.format, old.tools == sent.tools, common_messages(old, sent)
 
         inside = [at for at, recorded in self._unused.items() if recorded.inside][:MAX_COMPARED]
-        # Only the next call of each conversation: a later round is never the answer to this one.
+        # Only the next call of each conversation can fit, since its later rounds build on it.
         waiting = {(id(self._unused[at].evidence), self._unused[at].step.seq) for at in inside}
         due = [
             at
@@ -137,73 +154,48 @@ class Player:
         calls = self._recording.calls
         return at is None or any((each.round or 0) >= first for each in calls[: at + 1])
 
-    def answer(self, call: "ModelCall") -> Answer | None:
-        """None where the call should go to the provider."""
+    def answer(self, call: ModelCall) -> Answer | None:
+        """Returns None where the call should go to the provider."""
         with self._lock:
-            self.check()
+            self.raise_if_stopped()
             if not self.live:
-                sent = self._as_kept(call)
+                sent = self._as_stored(call)
                 same = self._same(sent)
                 at = self._nearest(sent) if same is None else same
                 self.live = self._goes_live(at)
             if self.live:
-                self.plan.note("live", run=call.run.ledger.identity.id, seq=call.turn.seq)
+                self.plan.note("live", run=call.run_id, seq=call.seq)
                 return None
             if at is None:
                 self.stop("the program makes a model call after the last recorded one", kind="end")
-            recorded = self._unused.pop(at)
+            recorded = self._unused[at]
             if same is None:
-                reason = f"the request differs from the recorded {recorded.label}"
-                diff = request_diff(_as_recorded(recorded), sent)
-                # A reply in another shape would only fail in some stranger way.
-                alike = recorded.call.format == sent.format
-                if not (self.plan.keep_going and alike):
-                    self.stop(reason, kind="differs" if alike else "other", diff=diff)
-                self.plan.note("differs", reason=reason, diff=diff)
-            answer = self._reply(recorded, call)
-            self.plan.note("served", inside=recorded.inside, run=call.run.ledger.identity.id)
+                self._report_difference(recorded, sent)
+            answer = self._answer_from(recorded, call)
+            del self._unused[at]
+            self.plan.note("served", inside=recorded.inside, run=call.run_id)
             return answer
 
-    def _reply(self, recorded: Recorded, call: "ModelCall") -> Answer:
-        kept, step = recorded.call, recorded.step
-        if (given := self.plan.replies.get(str(recorded.round))) is not None:
-            return Answer(recorded, self._from_file(given, recorded, call), None)
-        if recorded.obstacle:
-            self.stop(f"{recorded.label} {recorded.obstacle}")
-        body, failure = kept.raw_reply, step.failure
-        refused = failure is not None and (failure.status or 0) >= 400
-        reshaped = step.stream != call.request.stream or (kept.rebuilt and step.stream)
-        if not refused and ((body is None and kept.reply_scrubbed) or (body and reshaped)):
-            said = Reply(step.response_id, None, kept.reply_text, kept.tool_calls)
-            said.flags, said.usage = step.flags, step.usage
-            body = self._written(said, recorded, call)
-        elif body is None and not refused and (failure is None or failure.code == "app_error"):
-            self.stop(f"{recorded.label} got no reply when it was recorded", kind="end")
-        return Answer(recorded, body, failure)
+    def _report_difference(self, recorded: Recorded, sent: Sent) -> None:
+        """Stops the program, unless the user asked to keep going."""
+        old = self._as_recorded(recorded)
+        reason = f"the request differs from the recorded {recorded.label}"
+        diff = request_diff(old, sent)
+        if old.format != sent.format:  # the client could not read a reply in another format
+            if recorded.obstacle:
+                self.stop(f"{recorded.label} {recorded.obstacle}")
+            self.stop(reason, kind="format", diff=diff)
+        if not self.plan.keep_going:
+            self.stop(reason, kind="differs", diff=diff)
+        self.plan.note("differs", reason=reason, diff=diff)
 
-    def _from_file(self, given: str, recorded: Recorded, call: "ModelCall") -> str:
-        """The model's words, or a whole body in the provider's format."""
-        if call.request.stream and given.startswith(("data:", "event:")):
-            return f"{given}\n\n"
-        value = from_json(given)
-        if isinstance(value, dict) and _is_body(value):
-            if not call.request.stream:
-                return given
-            return self._written(call.reader.read_reply(value), recorded, call)
-        return self._written(Reply(text=given, usage=recorded.step.usage), recorded, call)
-
-    def _written(self, reply: Reply, recorded: Recorded, call: "ModelCall") -> str:
-        body = written(call.reader.name, call.request, reply)
-        return body or self.stop(f"{recorded.label} needs a whole reply in the provider's JSON")
-
-
-def _is_body(value: dict[str, Any]) -> bool:
-    """A model's own JSON answer may have a field such as `output` too."""
-    choices = value.get("choices")
-    first = choices[0] if isinstance(choices, list) and choices else None
-    return (
-        (isinstance(first, dict) and ("message" in first or "finish_reason" in first))
-        or (value.get("object") == "response" and "output" in value)
-        or (value.get("object") == "list" and "data" in value)
-        or (value.get("type") == "message" and isinstance(value.get("content"), list))
-    )
+    def _answer_from(self, recorded: Recorded, call: ModelCall) -> Answer:
+        give_up = partial(self.stop, f"{recorded.label} ended before its reply came", kind="end")
+        try:
+            if (given := self.plan.replies.get(str(recorded.round))) is not None:
+                return answer_from_file(given, recorded, call.reader, call.request)
+            return answer_as_recorded(recorded, call.reader, call.request, give_up)
+        except NoAnswer as why:
+            kind = "end" if isinstance(why, NoReplyRecorded) else None
+            reason = f"{recorded.label} {why}"
+        self.stop(reason, kind=kind)
