@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from copy import copy
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from otel_agent.formats.anthropic_messages import MessagesReader
@@ -144,8 +144,9 @@ def route_request(url: str, wire: Json, sdk: str | None = None) -> RoutedRequest
             continue
         if "model" not in (groups := found.groupdict()):
             return RoutedRequest(route, wire, url, wire)
-        # Google's SDK keeps the parts of its URL in the body, under keys such as `_url`.
-        body: dict[str, Any] = {key: value for key, value in wire.items() if key[:1] != "_"}
+        body = dict(wire)
+        if route.sdk == "google":  # its SDK keeps parts of the URL under keys such as `_url`
+            body = {key: value for key, value in body.items() if not key.startswith("_")}
         on_bedrock = route.provider == "aws.bedrock"
         body[_model_key(route)] = unquote(found["model"]) if on_bedrock else found["model"]
         if "stream" in groups or route.sdk == "google":

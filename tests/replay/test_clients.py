@@ -365,7 +365,7 @@ def test_a_stream_is_written_from_a_body_where_only_that_was_stored(studio, reco
         """{'toolUse': {'input': '{"page": 1}'}}""",
         "{'text': 'Part'}",
         "raised EventStreamError An error occurred (internalServerException)",
-        "raised ThrottlingException",
+        "(ThrottlingException) when calling the Converse operation (reached max retries: 0): slow",
     ):
         assert said in replay.out, replay.said
 

@@ -45,7 +45,8 @@ def request_id(headers: dict[bytes, bytes]) -> str | None:
 def finish_failed(call: ModelCall, failure: Failure, error: BaseException) -> None:
     """Finish a call that got an HTTP error, or no response at all."""
     response = getattr(error, "response", None)
-    call.request_id = request_id(headers_of(response)) if hasattr(response, "headers") else None
+    has_headers = getattr(response, "headers", None) is not None
+    call.request_id = request_id(headers_of(response)) if has_headers else None
     if call.keeps_content:  # LiteLLM replaces the error with one that lacks the server's body
         call.raw_reply = getattr(response, "_content", None)
     call.finish(None, failure, error)

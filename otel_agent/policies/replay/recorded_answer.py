@@ -18,9 +18,7 @@ from otel_agent.store.recording import Recorded
 
 CANCEL_SECONDS = 5.0  # how long we wait past the time at which the program cancelled a call
 
-_AWS_ERROR = re.compile(
-    r"An error occurred \((.*?)\) when calling the [^:]*(?::.*?\))??: (.*)", re.S
-)
+_AWS_ERROR = re.compile(r"An error occurred \((.*?)\) when calling [\w ]+(?:\(.*?\))?: (.*)", re.S)
 _GOOGLE_ERROR = re.compile(r"\w+ [^.]*\. (\{.*\})", re.S)
 
 
@@ -66,7 +64,9 @@ def answer_as_recorded(
     if status >= 400 and not _reply_began(recorded, reader):
         if error is not None and error.aws_code is not None:
             headers += (("x-amzn-errortype", error.aws_code),)
-        return Answer(kept.raw_reply or (json.dumps(error.body) if error else ""), status, headers)
+        # Where the body was not kept, LiteLLM's message quotes it after the provider's name.
+        quoted = json.dumps(error.body) if error else "".join(kept.errors[:1]).partition(" - ")[2]
+        return Answer(kept.raw_reply or quoted, status, headers)
 
     body, ending = _body(recorded, reader, request), _ending(recorded, give_up)
     if body is None and ending is None:
