@@ -7,6 +7,7 @@ needs a default.
 from dataclasses import dataclass, field
 from typing import Literal
 
+from otel_agent.records.frozen import frozen, frozen_with_keywords
 from otel_agent.records.names import (
     ContextPart,
     CostSource,
@@ -20,7 +21,7 @@ from otel_agent.records.names import (
 from otel_agent.records.wire import Usage
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Cost:
     amount: float | None
     currency: str
@@ -30,7 +31,7 @@ class Cost:
     cache_read_rate: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Raised:
     """One exception of a chain. Its message is left out, because that may hold content."""
 
@@ -38,7 +39,7 @@ class Raised:
     frames: tuple[str, ...] = ()  # file:line, outermost first
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Failure:
     code: ErrorCode
     type: str
@@ -49,7 +50,7 @@ class Failure:
     timed_out: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Resend:
     """A failed attempt inside one call, after which the client tried again."""
 
@@ -58,7 +59,7 @@ class Resend:
     wait_seconds: float
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Problem:
     """What is wrong with a reply or with a tool's arguments. It names types, never values."""
 
@@ -69,7 +70,7 @@ class Problem:
     fatal: bool = False  # Python raised a TypeError because of it
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Verdict:
     """The judgement of the program's own validator on a reply."""
 
@@ -81,7 +82,7 @@ class Verdict:
     raised: str | None = None  # the type of the validator's exception
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class BadCall:
     """A tool call that could not be carried out as written, and got no result."""
 
@@ -89,7 +90,7 @@ class BadCall:
     problem: Problem | None  # None where the request offered no such tool
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ContextTokens:
     """Estimated input tokens by part."""
 
@@ -104,7 +105,7 @@ class ContextTokens:
         return self.system + self.tool_definitions + self.history + self.tool_results
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen_with_keywords
 class Step:
     seq: int  # unique in its run, and in the order in which the steps were first seen
     span_id: str
@@ -132,7 +133,7 @@ class Step:
         return self.failure is not None and self.failure.code == "cancelled"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen_with_keywords
 class ModelStep(Step):
     kind: Literal["model"] = "model"
     operation: str = "chat"
@@ -194,7 +195,7 @@ class ModelStep(Step):
         return self.usage.output_tokens
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen_with_keywords
 class ToolStep(Step):
     kind: Literal["tool"] = "tool"
     name: str
@@ -218,7 +219,7 @@ class ToolStep(Step):
         return self.failure is None and not self.paused
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Finding:
     kind: FindingKind
     steps: tuple[int, ...]  # seq of each step that shows it
@@ -231,7 +232,7 @@ class Finding:
     tokens: int | None = None  # unlike `cost`, the same tokens can count in two findings
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RootCause:
     name: str  # a finding's kind or an error code
     layer: Layer
@@ -241,7 +242,7 @@ class RootCause:
     chain: tuple[str, ...] = ()  # the name of each link, from what was raised down to `name`
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class LimitReached:
     """A guard whose limit was reached."""
 
@@ -285,7 +286,7 @@ class Totals:
         return (self.cost or 0.0) + self.child_cost
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Identity:
     """The ids and labels of a run, which are fixed when it starts."""
 
@@ -301,7 +302,7 @@ class Identity:
     agent_version: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RunRecord:
     """A run as it ended, or as it stood when an open run was saved."""
 

@@ -16,10 +16,12 @@ def mix(digest: int, value: int) -> int:
 
 def measure(text: str) -> tuple[int, int]:
     """The digest of `text` and its estimated tokens."""
-    if len(text) <= _PIECE:
+    if (size := len(text)) <= _PIECE:
+        if text.isascii():
+            return size << 32 | crc32(text.encode()), (size + 3) >> 2
         data = text.encode("utf-8", "surrogatepass")
         size, crc = len(data), crc32(data)
-    else:  # in pieces, so that a huge result is not held twice
+    else:  # in pieces, so that a huge text is not held twice
         size = crc = 0
         for start in range(0, len(text), _PIECE):
             data = text[start : start + _PIECE].encode("utf-8", "surrogatepass")
@@ -62,12 +64,18 @@ def _plain(value: object) -> object:
     return f"<{type(value).__name__}>"
 
 
+_ENCODERS = {
+    sort: json.JSONEncoder(
+        ensure_ascii=False, separators=(",", ":"), sort_keys=sort, default=_plain
+    )
+    for sort in (False, True)
+}
+
+
 def to_json(value: object, *, sort_keys: bool = False) -> str:
     """JSON for any value. What JSON cannot hold becomes its type's name."""
     try:
-        return json.dumps(
-            value, ensure_ascii=False, separators=(",", ":"), sort_keys=sort_keys, default=_plain
-        )
+        return _ENCODERS[sort_keys].encode(value)
     except (TypeError, ValueError, RecursionError):
         return f'"<{type(value).__name__}>"'
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple, Protocol
 
+from otel_agent.records.frozen import frozen
 from otel_agent.records.names import ErrorCode, Flag
 
 Json = Mapping[str, Any]
@@ -61,7 +62,7 @@ class Request:
     user: str | None = None  # the program's end user, where the request names one
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Usage:
     """The provider's own counts. Input includes cached tokens; output includes reasoning."""
 

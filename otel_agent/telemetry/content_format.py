@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
@@ -17,8 +18,10 @@ _OPENING = 2  # the system prompt and the task
 _FRAME_BYTES = 100  # about what the JSON around one text takes
 _SMALLEST_SHARE = 16  # messages are left out before a text is cut below this part of the limit
 _MAX_BRACKETS = 24
-_HUGE_NUMBER = re.compile(r"[0-9]{19}")  # OTLP cannot carry it
-_APART = "\0\n\0"  # no pattern of `scrub` that matters here reaches across it
+_HUGE_NUMBER = re.compile(r"[0-9]{19}")  # OTLP cannot carry such a number
+_APART = "\0\n\0"  # joins texts so that `scrub` finds nothing that spans two of them
+_MAX_CLEAN = 8_192
+_clean: set[int] = set()  # hashes of the texts in which `scrub` found nothing
 
 
 class Fitted(NamedTuple):
@@ -29,10 +32,11 @@ class Fitted(NamedTuple):
 
 
 def _texts(message: Message) -> list[str]:
-    texts = [message.text] if message.text else []
-    for call in message.tool_calls:
+    _, text, calls, results, _ = message
+    texts = [text] if text else []
+    for call in calls:
         texts.append(call.arguments)
-    for result in message.tool_results:
+    for result in results:
         texts.append(result.text)
     return texts
 
@@ -42,14 +46,14 @@ def choose(messages: Messages, start: int, limit: int) -> list[Message]:
     count, room, least = len(messages), limit, limit // _SMALLEST_SHARE
     middle = min(start + _OPENING, count - 1)
     order = [count - 1, *range(start, middle), *range(count - 2, middle - 1, -1)[:MAX_MESSAGES]]
-    chosen: list[int] = []
+    chosen: dict[int, Message] = {}
     for index in order[:MAX_MESSAGES] if count > start else ():
-        for text in _texts(messages[index]):
-            room -= min(len(text), least) + _FRAME_BYTES
+        for size in map(len, _texts(message := messages[index])):
+            room -= (size if size < least else least) + _FRAME_BYTES
         if room < 0 and chosen:
             break
-        chosen.append(index)
-    return [messages[index] for index in sorted(chosen)]
+        chosen[index] = message
+    return [*map(chosen.__getitem__, sorted(chosen))]
 
 
 def _level(sizes: list[int], room: int) -> int:
@@ -66,14 +70,26 @@ def _size(text: str, limit: int) -> int:
 
 
 def _shortened(texts: list[str], level: int) -> tuple[list[str], bool]:
-    pairs = [cut(text, level) for text in texts]
-    any_cut = any(was_cut for _, was_cut in pairs)
-    return [text + CUT_NOTE if was_cut else text for text, was_cut in pairs], any_cut
+    shortened, any_cut = [], False
+    for text in texts:
+        if len(text) > level or not text.isascii():
+            text, was_cut = cut(text, level)
+            if was_cut:
+                text, any_cut = text + CUT_NOTE, True
+        shortened.append(text)
+    return shortened, any_cut
 
 
 def _scrubbed(texts: list[str], secrets: tuple[str, ...]) -> list[str]:
-    joined = _APART.join(texts)  # one pass, since most texts hold nothing to take out
-    return texts if scrub(joined, secrets) == joined else [scrub(text, secrets) for text in texts]
+    """Most texts hold nothing to take out, and most were seen in the round before."""
+    keys = [*map(hash, zip(texts, repeat(secrets)))]
+    unseen = [text for text, key in zip(texts, keys, strict=True) if key not in _clean]
+    if unseen and scrub(joined := _APART.join(unseen), secrets) != joined:
+        return [scrub(text, secrets) for text in texts]
+    if len(_clean) > _MAX_CLEAN:
+        _clean.clear()
+    _clean.update(keys)
+    return texts
 
 
 def _arguments(text: str) -> Any:
@@ -105,10 +121,10 @@ def _as_convention(messages: Sequence[Message], texts: list[str]) -> list[dict[s
 def fit_messages(
     messages: Sequence[Message], limit: int, secrets: tuple[str, ...], **fields: str
 ) -> Fitted:
-    """Whole where they fit. `fields` are added to each message."""
+    """The messages, with their longest texts cut if need be. `fields` are added to each message."""
     texts = [text for message in messages for text in _texts(message)]
     sizes = [_size(text, limit) for text in texts]
-    # Where a cut is sure, leave room for the frames and for escapes, to need only one try.
+    # If texts must be cut anyway, leave room for the JSON around them, so that one try is enough.
     room = limit if sum(sizes) <= limit else (limit - _FRAME_BYTES * len(texts)) * 7 // 8
     level = _level(sizes, room)
     texts, was_cut = _shortened(texts, level)
