@@ -67,9 +67,13 @@ def uninstrument() -> None:
 
 def flush(timeout: float = 5.0) -> bool:
     """Close the inferred runs that are at rest and export everything. False if time ran out."""
+    from otel_agent.capture import state
+
+    if (session := state.session) is None:
+        return True
     from otel_agent.capture import lifecycle
 
-    return bool(lifecycle.flush(timeout))
+    return bool(lifecycle.flush(session, timeout))
 
 
 @overload

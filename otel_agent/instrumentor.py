@@ -7,10 +7,17 @@ from typing import Any
 from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 
 from otel_agent.capture import state
+from otel_agent.capture.setup import Setup
 from otel_agent.integrations import libraries
 from otel_agent.integrations.python import process
 from otel_agent.safety.shield import logger, shielded
 from otel_agent.settings.loading import load_settings
+
+
+def _policy_sinks(session: Any) -> list[Any]:
+    from otel_agent.policies.guards import GuardSink  # not before the first call
+
+    return [GuardSink(session)]
 
 
 class AgentInstrumentor(BaseInstrumentor):  # type: ignore[misc,unused-ignore]
@@ -24,8 +31,9 @@ class AgentInstrumentor(BaseInstrumentor):  # type: ignore[misc,unused-ignore]
         for mistake in mistakes:
             level = logging.ERROR if mistake.guard else logging.WARNING
             logger.log(level, "otel_agent: %s", mistake)
-        providers = ("tracer_provider", "meter_provider", "logger_provider")
-        state.turn_on(state.Setup(settings, *map(given.get, providers)))
+        names = ("tracer_provider", "meter_provider", "logger_provider")
+        providers = {name: given.get(name) for name in names}
+        state.turn_on(Setup(settings, policy_sinks=_policy_sinks, **providers))
         libraries.install_all()
 
     @shielded

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from otel_agent.capture import state
 from otel_agent.capture.callables import Traced
-from otel_agent.capture.scope import current_scope
 from otel_agent.records.text import short_name
 from otel_agent.safety.shield import shielded, warn_once
 from otel_agent.settings.definitions import RUN_SETTINGS, parse_values
@@ -54,6 +53,7 @@ class ExplicitRun:
                 warn_once("run guards", _GUARDS_OFF, logging.ERROR)
             return None
         from otel_agent.capture.boundaries import begin_run
+        from otel_agent.capture.scope import current_scope
 
         labels: Any = {k: short_name(v) for k, v in self._labels.items() if v is not None}
         settings = None

@@ -1,86 +1,85 @@
 """Tool steps from the history: a call in one reply, and its result in a later request."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 
-from opentelemetry import trace
-
-from otel_agent.assembly.linking import Link
-from otel_agent.assembly.tool_steps import ToolRecorder, input_hash
-from otel_agent.assembly.tracked import Turn, call_key
-from otel_agent.diagnosis.results import result_failure
-from otel_agent.formats.transcript import Messages
+from otel_agent.assembly.call_index import call_key
+from otel_agent.assembly.events import CallStarted, InferredTool, ToolEnded
+from otel_agent.assembly.tool_events import summarise_message_results
+from otel_agent.assembly.tool_steps import tool_step, track_requested_tool
+from otel_agent.assembly.tracked import RequestedTool, TrackedCall
 from otel_agent.records.steps import ModelStep, ToolStep
-from otel_agent.records.wire import ToolResult
+
+Place = tuple[int, int]  # of a result: its message, and its position in that message
 
 
-def infer_tools(turn: Turn, messages: Messages, link: Link, now_ns: int) -> None:
-    if turn.step is None or all(asked.seen for asked in turn.asked):
-        return
-    _claim_early_tools(turn, turn.step)
-    # Calls and results may alternate, so results can stand ahead of the last reply too.
-    start = max(link.reply_at - 2 * len(turn.asked), 0)
-    if link.begins_with is turn:
-        start = len(turn.transcript.entries)
-    found: defaultdict[str, deque[ToolResult]] = defaultdict(deque)
-    for index in range(start, len(messages)):
-        for result in messages[index].tool_results:
-            found[call_key(result.call_id) or result.name].append(result)
-    wanted: defaultdict[str, int] = defaultdict(int)
-    keys = [call_key(asked.call.id) or asked.call.name for asked in turn.asked]
-    for key in keys:
-        wanted[key] += 1
-    # Where the server gave no ids and the program made some up, only the order is left.
-    unmatched = deque(link.results if len(link.results) == len(keys) else ())
-    if any(key in found for key in keys):
-        unmatched.clear()
-
-    run = turn.run
-    # Beside the call that asked for them, which may lie inside a tool or the program's own span.
-    above = getattr(turn.span, "parent", None)
-    parent = trace.set_span_in_context(trace.NonRecordingSpan(above)) if above else run.context
-    done = []
-    for asked, key in zip(turn.asked, keys, strict=True):
-        results = found.get(key) or unmatched
-        while results is not unmatched and len(results) > wanted[key]:
-            results.popleft()  # an earlier round's, where ids repeat
-        if not results:
-            continue
-        result = results.popleft()
-        if not asked.seen:
-            call = asked.call
-            # All begin before any is recorded: they ran side by side, or might have.
-            recorder = ToolRecorder(
-                run, call.name, call.arguments, asked, None, parent, turn.step.end_ns
-            )
-            done.append((recorder, result))
-    for recorder, result in done:
-        recorder.record(
-            now_ns,
-            result.text,
-            result_failure(result.text, result.is_error),
-            inferred=True,
-            has_media=result.has_media,
-            parent_seq=turn.step.parent_seq,
+def infer_tools(call: TrackedCall, event: CallStarted) -> list[InferredTool]:
+    """A step for each tool that `call` asked for, that `event` answers and that no hook saw."""
+    if call.step is None or not call.requested:
+        return []
+    _claim_early_tools(call, call.step)
+    # All are started before any ends, because they ran side by side, or might have.
+    started = []
+    for requested, place in _pair_with_results(call, event):
+        if not requested.seen:
+            tool = track_requested_tool(requested, call.step.end_ns, call.parent_seq)
+            requested.inferred = True
+            started.append((tool, requested.problem, place))
+    inferred = []
+    for tool, problem, (at, position) in started:
+        message, entry = event.messages[at], event.transcript.entries[at]
+        summaries = event.results.get(at) or summarise_message_results(message, entry)
+        ended = ToolEnded(event.time_ns, tool, summaries[position], argument_problem=problem)
+        step = tool_step(ended, inferred=True)
+        inferred.append(
+            InferredTool(call, step, tool.arguments, message.tool_results[position].text)
         )
+    return inferred
 
 
-def _claim_early_tools(turn: Turn, step: ModelStep) -> None:
+def _pair_with_results(call: TrackedCall, event: CallStarted) -> list[tuple[RequestedTool, Place]]:
+    entries = event.transcript.entries
+    keys = [call_key(tool.call.id) or tool.call.name for tool in call.requested]
+    latest = [
+        ((at, position), call_key(result.call_id) or result.name)
+        for at in event.results
+        for position, result in enumerate(entries[at].results)
+    ]
+    if keys == [key for _, key in latest]:  # as nearly every program sends them
+        return [(tool, place) for tool, (place, _) in zip(call.requested, latest, strict=True)]
+
+    # Calls and results may alternate, so results can stand ahead of the last reply too.
+    start = max(event.reply_at.start - 2 * len(keys), 0)
+    if call.transcript.opens(event.transcript) and not event.request.previous_response_id:
+        start = len(call.transcript.entries)
+    found: defaultdict[str, deque[Place]] = defaultdict(deque)
+    for at in range(start, len(entries)):
+        for position, result in enumerate(entries[at].results):
+            found[call_key(result.call_id) or result.name].append((at, position))
+    if found.keys().isdisjoint(keys):
+        # Where the server gave no ids and the program made some up, only the order is left.
+        places = [place for place, _ in latest] if len(latest) == len(keys) else []
+        return list(zip(call.requested, places, strict=False))
+    for key, wanted in Counter(keys).items():
+        while len(found[key]) > wanted:
+            found[key].popleft()  # an earlier round's, where ids repeat
+    return [
+        (tool, found[key].popleft())
+        for tool, key in zip(call.requested, keys, strict=True)
+        if found[key]
+    ]
+
+
+def _claim_early_tools(call: TrackedCall, step: ModelStep) -> None:
     """A hook may have seen a tool start while the reply that asked for it was still streaming."""
-    for early in reversed(turn.run.ledger.steps.values()):
+    for early in reversed(call.run.ledger.steps.values()):
         if early.end_ns < step.start_ns:
             return
         if not isinstance(early, ToolStep) or early.start_ns > step.end_ns:
             continue
-        if early.inferred or early.asked_by not in (None, turn.seq):
+        if early.inferred or early.asked_by not in (None, call.seq):
             continue
-        for asked in turn.asked:
-            call = asked.call
-            if asked.seen or call.name != early.name:
-                continue
-            if (
-                call.id == early.call_id
-                or input_hash(call.name, call.arguments) == early.input_hash
-            ):
-                asked.seen = True
-                asked.failed = early.failure is not None and early.failure.code != "cancelled"
+        for tool in call.requested:
+            same = tool.call.id == early.call_id or tool.input_hash == early.input_hash
+            if same and not tool.seen and tool.call.name == early.name:
+                tool.seen, tool.failed = True, early.failed
                 break

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from otel_agent.records.names import ErrorCode, Outcome, RetryLevel
 from otel_agent.records.steps import (
@@ -21,6 +22,17 @@ MAX_RETRY_REASONS = 64
 MAX_FAILING_TOOLS = 256
 
 
+class ToolRetry(NamedTuple):
+    """How a tool that is about to run stands to its own failures in a row."""
+
+    failures: int = 0
+    reasons: tuple[ErrorCode, ...] = ()
+    is_retry: bool = False  # it takes up a failure that no other call has taken up
+
+
+_FIRST_TRY = ToolRetry()
+
+
 @dataclass(slots=True)
 class _Streak:
     """One tool's failures in a row."""
@@ -31,8 +43,6 @@ class _Streak:
 
 
 class Ledger:
-    """Not thread-safe: the runtime holds its lock around every use."""
-
     def __init__(self, identity: Identity, start_ns: int, currency: str) -> None:
         self.identity = identity
         self.start_ns = self.end_ns = start_ns
@@ -46,6 +56,8 @@ class Ledger:
         self.limits: dict[str, float] = {}
         self.trips: list[LimitReached] = []
         self.near_budget = False
+        self.changed = False  # since the store last took it
+        self._waste_taken = 0.0
         self._next_seq = 0
         self._droppable: deque[int] | None = None
         self._streaks: dict[str, _Streak] = {}
@@ -57,16 +69,19 @@ class Ledger:
     def add(self, step: ModelStep | ToolStep) -> None:
         totals = self.totals
         self._keep(step)
+        self.changed = True
         self.end_ns = max(self.end_ns, step.end_ns)
         if step.cost is not None and step.cost.amount is not None:
             totals.cost = (totals.cost or 0.0) + step.cost.amount
-        for flag in step.flags:
-            if flag not in totals.flags:
-                totals.flags.append(flag)
+        if step.flags:
+            self._add_flags(step)
         if isinstance(step, ModelStep):
             self._add_call(step)
         else:
             self._add_tool(step)
+
+    def _add_flags(self, step: ModelStep | ToolStep) -> None:
+        self.totals.flags += [flag for flag in step.flags if flag not in self.totals.flags]
 
     def _keep(self, step: ModelStep | ToolStep) -> None:
         self.steps[step.seq] = step
@@ -99,7 +114,7 @@ class Ledger:
 
     def _add_tool(self, step: ToolStep) -> None:
         self.totals.tool_calls += 1
-        if step.paused or (step.failure and step.failure.code == "cancelled"):
+        if step.paused or step.cancelled:
             return
         if step.failure is None:
             self._streaks.pop(step.name, None)
@@ -111,14 +126,11 @@ class Ledger:
             streak.not_retried += 1
             streak.latest.append(step)
 
-    def take_tool_retry(
-        self, name: str, asked_by: int | None, call_id: str | None
-    ) -> tuple[int, tuple[ErrorCode, ...], bool]:
-        """For a tool about to run: its failures in a row, their codes, and if it retries one."""
+    def take_tool_retry(self, name: str, asked_by: int | None, call_id: str | None) -> ToolRetry:
         streak = self._streaks.get(name)
         if streak is None:
-            return 0, (), False
-        # Calls that one reply asked for side by side are not tries at each other.
+            return _FIRST_TRY
+        # Calls that one reply asked for side by side are not retries of each other.
         reasons = tuple(
             step.failure.code
             for step in streak.latest
@@ -127,28 +139,33 @@ class Ledger:
         )
         is_retry = bool(reasons) and streak.not_retried > 0
         streak.not_retried -= is_retry
-        return streak.count - (len(streak.latest) - len(reasons)), reasons, is_retry
+        return ToolRetry(streak.count - (len(streak.latest) - len(reasons)), reasons, is_retry)
 
     def count_retries(self, level: RetryLevel, count: int = 1) -> None:
         self.totals.retries[level] = self.totals.retries.get(level, 0) + count
 
-    def waste(self, seq: int) -> float:
-        """Mark a step as wasted. Returns the amount that this adds, which is 0 the second time."""
+    def waste(self, seq: int) -> None:
+        """Mark a step as wasted. Its cost is added only the first time."""
         step = self.steps.get(seq)
         if step is None or seq in self.wasted:
-            return 0.0
+            return
         self.wasted.add(seq)
         amount = (step.cost.amount if step.cost else None) or 0.0
         totals = self.totals
-        # Float sums in another order can differ in their last digit.
+        # Floats summed in another order can differ, and waste must never exceed the cost.
         totals.wasted_cost = min(totals.wasted_cost + amount, totals.cost or 0.0)
-        return amount
 
-    def amend(self, step: ModelStep) -> None:
+    def take_new_waste(self) -> float:
+        before, self._waste_taken = self._waste_taken, self.totals.wasted_cost
+        return self._waste_taken - before
+
+    def amend(self, step: ModelStep | ToolStep) -> None:
         """Replace a step with a copy that knows more, such as its verdict. Sums are unchanged."""
         if step.seq in self.steps:
             self.steps[step.seq] = step
-        if self.last_call is not None and self.last_call.seq == step.seq:
+        self.changed = True
+        self._add_flags(step)
+        if isinstance(step, ModelStep) and self.last_call and self.last_call.seq == step.seq:
             self.last_call = step
 
     def add_from_child(self, step: ModelStep | ToolStep) -> None:

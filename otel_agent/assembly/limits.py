@@ -3,10 +3,20 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from otel_agent.records.names import RunKind
 from otel_agent.records.steps import ModelStep, ToolStep
 from otel_agent.settings.limits import BREAKERS, BUDGETS
 
 MAX_REMEMBERED_RESULTS = 4_096
+# These end when the provider or the account recovers. The others lie in the request itself.
+_PROVIDER_FAULTS = (
+    "rate_limited",
+    "quota_exhausted",
+    "auth",
+    "timeout",
+    "connection",
+    "provider_error",
+)
 
 
 class Reading(NamedTuple):
@@ -19,11 +29,20 @@ class Reading(NamedTuple):
         return self.value >= self.limit * share * (1 - 1e-9)
 
 
+def _is_unbilled_outage(step: ModelStep) -> bool:
+    failure = step.failure
+    if failure is None or step.cost is not None or failure.maybe_billed:
+        return False
+    return failure.code in _PROVIDER_FAULTS
+
+
 class Progress:
     """What one run has used. Budgets include its sub-agents; breakers watch only the run itself."""
 
-    def __init__(self, limits: dict[str, float]) -> None:
+    def __init__(self, limits: dict[str, float], kind: RunKind) -> None:
         self.limits = limits
+        # A poller's tries join one inferred run during an outage. They must not lock it out.
+        self._forgives_outages = kind == "inferred"
         self.used: dict[str, float] = dict.fromkeys(BUDGETS + BREAKERS, 0)
         self.last_seq: int | None = None
         self._results: set[tuple[str, str]] = set()
@@ -42,6 +61,9 @@ class Progress:
         if isinstance(step, ToolStep):
             self._add_tool(step)
             return
+        if self._forgives_outages and _is_unbilled_outage(step):
+            self.used["max_rounds"] -= 1
+            return
         if not step.tool_calls and step.parent_seq is None:
             self._round_was_new = step.repeats is None or step.input_hash != self._last_input
         self._last_input = step.input_hash
@@ -49,7 +71,7 @@ class Progress:
     def _add_tool(self, step: ToolStep) -> None:
         # One tool's use of another is part of that one call.
         inner = step.parent_seq is not None and step.asked_by is None
-        if inner or step.paused or (step.failure and step.failure.code == "cancelled"):
+        if inner or step.paused or step.cancelled:
             return
         self.used["max_tool_failures"] = self.used["max_tool_failures"] + 1 if step.failure else 0
         result = step.result_hash or (step.failure.type if step.failure else None)

@@ -1,173 +1,260 @@
-"""Find the earlier call that a request follows or repeats. Links follow content."""
+"""Find the earlier call that a request follows or repeats.
 
-import re
+Identity comes before content. A request is compared with its owner's calls first, and with those
+of other threads and tasks only where an id or a history can belong to just one of them.
+"""
+
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from otel_agent.assembly.runs import Run
-from otel_agent.assembly.tracked import Turn, Turns, call_key
-from otel_agent.capture.scope import Owner
+from otel_agent.assembly.call_index import (
+    MAX_CANDIDATES,
+    CallIndex,
+    call_key,
+    history_key,
+    is_unique,
+)
+from otel_agent.assembly.events import CallStarted
+from otel_agent.assembly.identity import Kinship, kinship
+from otel_agent.assembly.tracked import RequestedTool, TrackedCall
 from otel_agent.diagnosis.repeats import (
     appended_text,
     corrects,
     corrects_by_reference,
-    visible_failure,
+    gives_cause_to_repeat,
+    may_repeat,
 )
-from otel_agent.formats.transcript import Messages
+from otel_agent.formats.transcript import ResultEntry
 from otel_agent.records.text import digest_of
-from otel_agent.records.wire import Request, ToolResult
 
-# A loop goes on at once; a person has to read the reply first.
+# A loop goes on at once, while a person has to read the reply first.
 PROMPTLY_NS = 2_000_000_000
-# Some servers number their calls ("call_0", "functions.search:1"), so two runs can share an id.
-_NUMBERED = re.compile(r".{0,7}|\D*\d{1,4}")
+_RESULTS_TRIED = 8
 
 
 class Link(NamedTuple):
-    follows: Turn | None = None
-    repeats: Turn | None = None
-    begins_with: Turn | None = None  # its messages open this request, so they need no reading
-    results: tuple[ToolResult, ...] = ()  # those that stand after the last reply
-    reply_at: int = 0
+    follows: TrackedCall | None = None
+    repeats: TrackedCall | None = None
+    results: tuple[ResultEntry, ...] = ()  # the tool results that the request brings
+    # A call of another trace that the request seems to answer. Only the text says so.
+    seems_to_answer: TrackedCall | None = None
+
+    @property
+    def by_unique_id(self) -> bool:
+        return bool(self.results) and is_unique(call_key(self.results[0].call_id))
 
 
-def find_link(
-    turns: Turns,
-    run: Run | None,
-    owner: Owner,
-    parent: tuple[int, int | None],
-    request: Request,
-    messages: Messages,
-    now_ns: int,
-) -> Link:
-    """`run` is the one that the program or its framework has put this call in, if any."""
-    reply = messages.last_reply()
-    results = _results(messages, reply.stop, len(messages))
-    for turn in reversed(owner.recent):
-        open_to_it = not turn.continued and turn.parent == parent
-        if open_to_it and _repeats(turn, request, messages, results, now_ns):
-            return Link(None, turn, None, results, reply.start)
+def is_soon_after(earlier_ns: int, now_ns: int) -> bool:
+    return now_ns - earlier_ns <= PROMPTLY_NS
 
-    follows, whole = _answered(turns, run, owner, messages, results)
-    if follows is None and request.previous_response_id is not None:
-        named = turns.by_response.newest(request.previous_response_id)
-        follows = next((turn for turn in named if turn.owner is owner), named[0] if named else None)
-    if follows is not None:
-        whole = whole and request.previous_response_id is None
-        return Link(follows, None, follows if whole else None, results, reply.start)
 
-    extended = _extended(turns, run, owner, messages, reply)
-    if extended is not None:
-        joins = extended.asked or extended.run.stopped or _promptly(extended, now_ns)
-        return Link(extended if joins else None, None, extended, results, reply.start)
+def link_call(index: CallIndex, event: CallStarted) -> Link:
+    reply, named_response = event.reply_at, event.request.previous_response_id
+    results = _results(event, reply.stop, None)
+    if event.falls_back_from is not None and not event.falls_back_from.run.closed:
+        return Link(None, event.falls_back_from, results)
+    for call in reversed(event.caller.owner.recent_calls):
+        if not call.continued and _repeats(call, event, results):
+            return Link(None, call, results)
+
+    follows = _answered(index, event, results) if results else None
+    if follows is None and named_response is not None:
+        follows = _closest(index.by_response.newest(named_response), event, by_id=True)
+    if follows is None and reply.start and (extended := _extended(index, event)):
+        # A person's next turn is a new run, unless it would get round a guard's stop.
+        goes_on = extended.requested or extended.run.stopped or _ended_promptly(extended, event)
+        return Link(extended if goes_on else None, None, results)
     # A program may put a turn of its own making after the results.
-    if ahead := _results(messages, max(reply.start - 4, 0), reply.start):
-        follows, whole = _answered(turns, run, owner, messages, ahead)
-        if follows is not None and (whole or follows.owner is owner):
-            return Link(follows, None, follows if whole else None, ahead, reply.start)
-    return Link(_scratchpad(owner, messages, now_ns), None, None, results, reply.start)
+    if follows is None and (ahead := _results(event, max(reply.start - 4, 0), reply.start)):
+        before = _answered(index, event, ahead)
+        if before and (before.caller.owner is event.caller.owner or _opens(before, event)):
+            return Link(before, None, ahead)
+    follows = follows or _scratchpad(event)
+    elsewhere = _answered_elsewhere(index, event, results[0]) if results and not follows else None
+    return Link(follows, None, results, elsewhere)
 
 
-def _results(messages: Messages, start: int, stop: int) -> tuple[ToolResult, ...]:
-    found: list[ToolResult] = []
-    for index in range(start, stop):
-        found += messages[index].tool_results
+def _results(event: CallStarted, start: int, stop: int | None) -> tuple[ResultEntry, ...]:
+    found: list[ResultEntry] = []
+    for entry in event.transcript.entries[start:stop]:
+        found += entry.results
     return tuple(found)
 
 
-def _promptly(turn: Turn, now_ns: int) -> bool:
-    return turn.step is not None and now_ns - turn.step.end_ns <= PROMPTLY_NS
+def _ended_promptly(call: TrackedCall, event: CallStarted) -> bool:
+    return call.step is not None and is_soon_after(call.step.end_ns, event.time_ns)
 
 
-def _repeats(
-    turn: Turn, request: Request, messages: Messages, results: tuple[ToolResult, ...], now_ns: int
-) -> bool:
-    step = turn.step
-    if step is None or turn.run.closed or step.operation != request.operation:
+def _kinship(call: TrackedCall, event: CallStarted) -> Kinship:
+    """A trace or user that only one of two requests has may well be another person's."""
+    kin, caller = kinship(call, event.caller, event.scope), event.caller
+    alike = call.caller.trace_id == caller.trace_id and call.caller.user == caller.user
+    in_one_run = call.run is event.scope.run or call.run.kind == "process"
+    return kin if alike or in_one_run else min(kin, Kinship.ELSEWHERE)
+
+
+def _opens(call: TrackedCall, event: CallStarted) -> bool:
+    return call.transcript.roughly_opens(event.transcript)
+
+
+def _repeats(call: TrackedCall, event: CallStarted, results: tuple[ResultEntry, ...]) -> bool:
+    step, request, tool = call.step, event.request, event.scope.tool
+    before, after, messages = call.transcript, event.transcript, event.messages
+    if step is None:
         return False
-    before = turn.transcript
+    # Most requests are plainly unrelated, which shows without reading any text.
+    ordinary = not (step.failure or request.previous_response_id or call.lineage.repeats)
+    if ordinary and not may_repeat(before, after):
+        return False
+    if call.caller != event.caller or call.run.closed or step.operation != request.operation:
+        return False
+    if call.parent_seq != (tool.seq if tool and tool.run is call.run else None):
+        return False
     if request.previous_response_id != before.previous_response_id:
         names_it = step.response_id is not None and request.previous_response_id == step.response_id
         return names_it and corrects_by_reference(messages, step)
-    if visible_failure(step) is not None:
-        if before.equals(messages):
-            return True
+    quickly = is_soon_after(step.end_ns, event.time_ns)
+    if before.chain == after.chain and gives_cause_to_repeat(step, sent_quickly=quickly):
+        return True
+    if step.failure is not None and results:
         # After an overflow, a program shortens the history and sends the same results again.
         ids = tuple(result.call_id for result in results)
-        if step.failure is not None and ids and ids == turn.answers and all(map(_is_unique, ids)):
+        if ids == call.answers and all(map(is_unique, ids)):
             return True
-    if request.operation == "embeddings" or (results and turn.asked):
+    if request.operation == "embeddings" or (results and call.requested):
         return False
-    quickly = _promptly(turn, now_ns)
-    return corrects(turn.first, messages, step, sent_quickly=quickly) or (
-        before is not turn.first and corrects(before, messages, step, sent_quickly=quickly)
+    first = call.lineage.first_try
+    return corrects(first, after, messages, step, sent_quickly=quickly) or (
+        before is not first and corrects(before, after, messages, step, sent_quickly=quickly)
     )
 
 
-def _is_unique(call_id: str) -> bool:
-    return _NUMBERED.fullmatch(call_id) is None
+def _own_calls(event: CallStarted) -> list[TrackedCall]:
+    """Newest first. On a busy server the index may hold too many equal calls to reach these."""
+    calls = [*reversed(event.caller.owner.recent_calls)]
+    inherited = event.scope.latest_call
+    return calls if inherited is None or inherited in calls else [*calls, inherited]
 
 
-def _is_neighbour(turn: Turn, run: Run | None) -> bool:
-    """Whether `turn` is in another marked run, which may well hold the very same messages."""
-    if run is None or turn.run.kind == "inferred":
-        return False
-    while run is not None and run is not turn.run:
-        run = run.parent
-    return run is None
+def _is_answer(result: ResultEntry, key: str, tool: RequestedTool) -> bool:
+    return call_key(tool.call.id) == key and bool(key or result.name == tool.call.name)
 
 
 def _answered(
-    turns: Turns, run: Run | None, owner: Owner, messages: Messages, results: tuple[ToolResult, ...]
-) -> tuple[Turn | None, bool]:
-    """The call whose tool calls these results answer, and whether its messages open these."""
-    for result in results[:8]:
+    index: CallIndex, event: CallStarted, results: tuple[ResultEntry, ...]
+) -> TrackedCall | None:
+    """The call whose tool calls these results answer."""
+    for result in results[:_RESULTS_TRIED]:
         key = call_key(result.call_id)
-        best, best_rank = None, (False, False, False)
-        for asked in turns.asked_by_id.newest(key):
-            turn = asked.turn
-            if not key and result.name != asked.call.name:
-                continue
-            if _is_neighbour(turn, run) and not _is_unique(key):
-                continue
-            own = turn.owner is owner
-            opens = turn.transcript.opens(messages)
-            if opens and own:
-                return turn, True
-            if (rank := (opens, own, _is_unique(key))) > best_rank:
-                best, best_rank = turn, rank
-        if best is not None:
-            return best, best_rank[0]
-    return None, False
+        calls: dict[TrackedCall, None] = {}
+        for call in _own_calls(event):
+            for tool in call.requested:
+                if _is_answer(result, key, tool):
+                    is_own = _kinship(call, event) is Kinship.OWN
+                    if is_own and call.transcript.opens(event.transcript):
+                        return call
+                    calls[call] = None
+                    break
+        for tool in index.tools_by_id.newest(key):
+            if _is_answer(result, key, tool):
+                calls[tool.asked_by] = None
+        if found := _closest(calls, event, by_id=is_unique(key)):
+            return found
+    return None
 
 
-def _extended(
-    turns: Turns, run: Run | None, owner: Owner, messages: Messages, reply: range
-) -> Turn | None:
+def _closest(
+    calls: Iterable[TrackedCall], event: CallStarted, *, by_id: bool
+) -> TrackedCall | None:
+    """Choose among calls that a request names. `by_id` says that nobody could guess the name."""
+    ranked = [
+        ((kin, opens), call)
+        for call in calls
+        for kin, opens in [(_kinship(call, event), _opens(call, event))]
+        if kin is Kinship.OWN
+        or (kin is Kinship.SAME_RUN and opens)
+        or (by_id and kin is not Kinship.OTHER_USER)
+    ]
+    if not ranked:
+        return None
+    best = max(rank for rank, _ in ranked)
+    equals = [call for rank, call in ranked if rank == best]
+    # A gateway's cache gives many users one reply, and so one id.
+    return equals[0] if best[0] >= Kinship.SAME_RUN or len(equals) == 1 else None
+
+
+def _extended(index: CallIndex, event: CallStarted) -> TrackedCall | None:
     """The call whose request, and then whose reply, open these messages."""
-    if not reply or not reply.start:
+    caller, reply, entries = event.caller, event.reply_at, event.transcript.entries
+    indexed = index.by_history.newest(history_key(caller, entries, reply.start))
+    own = [call for call in _own_calls(event) if len(call.transcript.entries) == reply.start]
+    if not (indexed or own):
         return None
-    candidates = turns.by_history.newest((reply.start, messages.entry(reply.start - 1).digest))
-    if not candidates:
-        return None
-    said = digest_of("".join(messages[index].text for index in reply).strip())
-    other = None
-    for turn in candidates:
-        if turn.step is None or turn.step.failure or not turn.transcript.opens(messages):
+    said = digest_of("".join(event.messages[at].text for at in reply).strip())
+    tools = tuple(name for at in reply for _, name in entries[at].calls)
+    latest = caller.owner.recent_calls[-1] if caller.owner.recent_calls else None
+    others = []
+    for call in dict.fromkeys(own + indexed):
+        step = call.step
+        if step is None or step.failure or call not in call.run.calls or not _opens(call, event):
             continue
-        if _is_neighbour(turn, run):
-            continue
+        kin = _kinship(call, event)
         # A program may tidy the reply before it puts it back.
-        if turn.owner is owner and (turn.reply_digest == said or turn is owner.recent[-1]):
-            return turn
-        if turn.reply_digest == said and (other is None or other.continued):
-            other = turn
-    return other
+        if kin is Kinship.OWN and (call.reply.digest == said or call is latest):
+            return call
+        if kin >= Kinship.POSSIBLE and call.reply.digest == said and step.tool_calls == tools:
+            others.append((kin, call))
+    return _sole_match(index, event, others, complete=len(indexed) < MAX_CANDIDATES)
 
 
-def _scratchpad(owner: Owner, messages: Messages, now_ns: int) -> Turn | None:
-    """A text loop that keeps its whole history in one growing message."""
-    turn = owner.recent[-1] if owner.recent else None
-    if turn is None or turn.run.closed or not turn.reply_tokens or not _promptly(turn, now_ns):
+def _sole_match(
+    index: CallIndex,
+    event: CallStarted,
+    matches: list[tuple[Kinship, TrackedCall]],
+    *,
+    complete: bool,
+) -> TrackedCall | None:
+    """Choose among calls of other owners for which only the text speaks."""
+    if same_run := [call for kin, call in matches if kin >= Kinship.SAME_RUN]:
+        return next((call for call in same_run if not call.continued), same_run[0])
+    calls, caller = [call for _, call in matches], event.caller
+    # A call that has been continued can still be meant, if what continued it needs another try.
+    calls = [
+        call for call in calls if not call.continued or call.run.in_flight or call.run.last_failure
+    ] or calls
+    if len(calls) != 1 or not complete or not calls[0].transcript.opens(event.transcript):
         return None
-    added = appended_text(turn.transcript, messages)
-    return turn if added and turn.reply_opening and turn.reply_opening in added else None
+    # Frameworks give each call a new task. A task with calls of its own is somebody else.
+    if caller.user is None and caller.owner.recent_calls:
+        return None
+    anonymous = not (caller.user or caller.trace_id)
+    return None if anonymous and index.is_commonplace(calls[0]) else calls[0]
+
+
+def _scratchpad(event: CallStarted) -> TrackedCall | None:
+    """A text loop may keep its whole history in one growing message."""
+    recent = event.caller.owner.recent_calls
+    call = recent[-1] if recent else None
+    if call is None or not call.reply.opening or not _ended_promptly(call, event):
+        return None
+    added = appended_text(call.transcript, event.transcript, event.messages)
+    if not added or call.reply.opening not in added or call.run.closed:
+        return None
+    return call if _kinship(call, event) is Kinship.OWN else None
+
+
+def _answered_elsewhere(
+    index: CallIndex, event: CallStarted, result: ResultEntry
+) -> TrackedCall | None:
+    """A call that this request may answer, though it cannot join that call's run."""
+    key = call_key(result.call_id)
+    for tool in reversed(index.tools_by_id.newest(key)):
+        call = tool.asked_by
+        if (
+            _is_answer(result, key, tool)
+            and not (tool.seen or call.seems_answered)
+            and call.transcript.opens(event.transcript)
+            and _kinship(call, event) is not Kinship.OTHER_USER
+        ):
+            return call
+    return None

@@ -1,282 +1,184 @@
-"""One open run: its span and ledger, from its start to its verdict."""
+"""The life of a run: it opens, takes steps, may fall idle, and closes."""
 
-from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
-from time import time_ns
-from typing import TYPE_CHECKING, Any
 
-from opentelemetry import trace
-from opentelemetry.context import Context
-
+from otel_agent.assembly.call_index import CallIndex
+from otel_agent.assembly.events import Finished, FinishedRun, RunOpened
+from otel_agent.assembly.guard import RunGuard
 from otel_agent.assembly.ledger import Ledger
-from otel_agent.diagnosis.arguments import bad_calls
-from otel_agent.diagnosis.diagnose import diagnose
-from otel_agent.diagnosis.errors import escaped_failure, is_clean_exit
-from otel_agent.policies.guards import Guard
-from otel_agent.records.names import RetryLevel, RunKind
-from otel_agent.records.steps import Failure, Identity, ModelStep, RunRecord, ToolStep
+from otel_agent.assembly.open_runs import IdleRuns
+from otel_agent.assembly.tracked import Caller, OpenRun, RunState, TrackedCall, TrackedTool
+from otel_agent.records.steps import BadCall, Failure, Identity, ModelStep, ToolStep
 from otel_agent.records.text import short_name
-from otel_agent.safety.shield import shielded
 from otel_agent.settings.definitions import Settings
 from otel_agent.settings.limits import limits_of
-from otel_agent.telemetry import spans
 
-if TYPE_CHECKING:
-    from otel_agent.assembly.tracked import Turn
-    from otel_agent.capture.calls import ModelCall
-    from otel_agent.capture.scope import Owner
-    from otel_agent.capture.session import Session
-    from otel_agent.capture.tools import ToolUse
+MAX_CALLS = 1_024  # of one run, that a later call can link to
+MAX_CONTINUED_CALLS = 8  # these are kept because a program can branch from an earlier point
 
-MAX_TURNS = 1_024
-CONTINUED_TURNS = 8  # kept, because a program can branch from an earlier point
+Work = TrackedCall | TrackedTool | OpenRun
 
 
-class Run:
-    """Used under the session's lock, except where a method takes it."""
+class Runs:
+    """All open runs, and the only code that changes a run's state."""
 
     def __init__(
-        self,
-        session: "Session",
-        kind: RunKind,
-        *,
-        name: str | None = None,
-        parent: "Run | None" = None,
-        context: Context | None = None,
-        start_ns: int | None = None,
-        task_id: str | None = None,
-        session_id: str | None = None,
-        config_version: str | None = None,
-        settings: Settings | None = None,
+        self, settings: Settings, agent_version: str | None, new_id: Callable[[], str]
     ) -> None:
-        if not session.used:
-            session.first_use()
-        self.session = session
-        self.kind = kind
-        self.parent = parent
-        self.settings: Settings = settings or (parent or session).settings
-        self.agent = agent = short_name(name or session.agent)
-        start_ns = start_ns or time_ns()
-        self.outer_span = trace.get_current_span(context)
-        self.span: trace.Span = session.tracer.start_span(
-            f"invoke_agent {agent}",
-            context,
-            attributes=spans.run_opening(agent),
-            start_time=start_ns,
-        )
-        self.context = trace.set_span_in_context(self.span, context)
-        ids = self.span.get_span_context()
-        self.trace_id = ids.trace_id
+        self._settings, self._limits = settings, limits_of(settings)
+        self._agent_version, self._new_id = agent_version, new_id
+        self._idle = IdleRuns()
+        self.all: dict[OpenRun, None] = {}  # oldest first
+        self.index = CallIndex()
+        self.finished: list[Finished] = []
+
+    def open(self, event: RunOpened) -> OpenRun:
+        parent, caller = event.parent, event.caller
+        settings = event.settings or (parent.settings if parent else self._settings)
         above = parent.ledger.identity if parent else None
         identity = Identity(
-            f"{session.ids.generate_span_id():016x}",
-            agent,
-            kind,
-            f"{ids.trace_id:032x}" if ids.is_valid else None,
-            f"{ids.span_id:016x}" if ids.is_valid else None,
-            above.id if above else None,
-            task_id or (above.task_id if above else None),
-            session_id or (above.session if above else None),
-            config_version or (above.config_version if above else self.settings.config_version),
-            session.agent_version,
+            self._new_id(),
+            event.agent,
+            event.kind,
+            parent_id=above.id if above else None,
+            task_id=event.task_id or (above.task_id if above else None),
+            session=event.session_id or (above.session if above else None),
+            config_version=event.config_version or (above or settings).config_version,
+            agent_version=self._agent_version,
         )
-        self.ledger: Ledger = Ledger(identity, start_ns, self.settings.currency)
-        self.in_flight: dict[ModelCall | ToolUse, None] = {}
-        self.children = 0
-        self.turns: dict[Turn, None] = {}
-        self.last_turn: Turn | None = None
-        self.owner: Owner | None = None
-        self.opening: int | None = None  # digest of its first request
-        limits = session.limits if self.settings is session.settings else limits_of(self.settings)
-        guarded = limits or (parent is not None and parent.guard is not None)
-        self.guard: Guard | None = Guard(self, limits) if guarded else None
-        self.evidence: Any = None  # see content.py
-        self.ending = False  # its block was left while a stream or task was still going
-        self.closing = self.closed = self.failed = self.unsaved = False
-        self._continued: deque[Turn] = deque()
-        self._last_failure: Failure | None = None
+        ledger = Ledger(identity, event.time_ns, settings.currency)
+        limits = self._limits if settings is self._settings else limits_of(settings)
+        guard, outer_guard = None, parent.guard if parent else None
+        if limits or outer_guard:
+            guard = RunGuard(ledger, limits, outer_guard, enforces=settings.guard_mode == "stop")
+        run = OpenRun(
+            event.kind, ledger, settings, parent, guard, caller.trace_id, caller.span_id, None
+        )
+        run.handle = event.handle
+        self.all[run] = None
         if parent is not None:
-            parent.children += 1
-            session.runs.wake(parent)
-        session.runs.add(self)
+            self._wake(parent)
+            parent.in_flight[run] = None
+        return run
 
-    @property
-    def stopped(self) -> bool:
-        return self.guard is not None and self.guard.stop is not None
+    def begin(self, run: OpenRun, work: Work, caller: Caller, handle: object) -> None:
+        caller.owner.latest_run = run
+        if run.kind == "inferred":
+            self._wake(run)
+            run.user = run.user or caller.user
+            # The run goes on, so a task that crashed earlier was only a part of it.
+            run.ledger.escaped = None
+        run.in_flight[work] = handle
 
-    @property
-    def awaits_tools(self) -> bool:
-        turn = self.last_turn
-        return turn is not None and bool(turn.asked) and not (turn.forces_tool or self.stopped)
+    def end(self, run: OpenRun, work: Work, now_ns: int) -> None:
+        run.in_flight.pop(work, None)
+        self.settle(run, now_ns)
 
-    def begin(self, work: "ModelCall | ToolUse", owner: "Owner") -> None:
-        self.in_flight[work] = None
-        self.owner, owner.latest_run = owner, self
-        if self.kind == "inferred":
-            self.session.runs.wake(self)
-            # The task that crashed was only a part of this run, since it goes on.
-            self.ledger.escaped = None
-
-    def end(self, work: "ModelCall | ToolUse") -> None:
-        self.in_flight.pop(work, None)
-        self._settle()
-
-    def _settle(self) -> None:
-        if self.in_flight or self.children or self.closing:
-            return
-        if self.ending:
-            self.close()
-        elif self.kind == "inferred":
-            self.session.runs.rest(self)
-
-    def add(self, step: ModelStep | ToolStep) -> None:
-        self.ledger.add(step)
-        self.unsaved = True
-        self._last_failure = step.failure
-        if self.guard is not None:
-            self.guard.add(step)
-        above = self.parent
+    def add_step(self, run: OpenRun, step: ModelStep | ToolStep) -> None:
+        run.ledger.add(step)
+        run.last_failure = step.failure
+        if isinstance(step, ToolStep):
+            if step.is_retry:
+                run.ledger.count_retries("tool")
+        elif step.resends:
+            run.ledger.count_retries("sdk", len(step.resends))
+        if run.guard is not None:
+            run.guard.add(step)
+        above = run.parent
         while above is not None:
             above.ledger.add_from_child(step)
             above = above.parent
 
-    def count_retries(self, level: RetryLevel, count: int = 1) -> None:
-        self.ledger.count_retries(level, count)
-        self.session.metrics.retries(self.agent, level, count)
+    def keep_call(self, call: TrackedCall) -> None:
+        """From now on, a later call can link to this one."""
+        run = call.run
+        self.index.add(call)
+        run.calls[call] = None
+        run.last_call = call
+        if len(run.calls) > MAX_CALLS:
+            self._drop_call(next(iter(run.calls)))
 
-    def waste(self, seq: int) -> None:
-        if amount := self.ledger.waste(seq):
-            self.session.metrics.wasted(self.agent, self.ledger.currency, amount)
-
-    def keep_turn(self, turn: "Turn") -> None:
-        self.session.turns.add(turn)
-        self.turns[turn] = None
-        self.last_turn = turn
-        if len(self.turns) > MAX_TURNS:
-            self._drop_turn(next(iter(self.turns)))
-
-    def continue_turn(self, turn: "Turn") -> None:
-        """A later call has taken over from `turn`."""
-        if turn.continued:
+    def continue_call(self, call: TrackedCall) -> None:
+        """A later call has taken over from this one."""
+        if call.continued:
             return
-        turn.continued = True
-        self._judge_tool_calls(turn)
-        self.session.turns.forget_asked(turn)
-        self._continued.append(turn)
-        if len(self._continued) > CONTINUED_TURNS:
-            self._drop_turn(self._continued.popleft())
+        call.continued = True
+        self._retire_tools(call)
+        call.run.continued_calls.append(call)
+        if len(call.run.continued_calls) > MAX_CONTINUED_CALLS:
+            self._drop_call(call.run.continued_calls.pop(0))
 
-    def _judge_tool_calls(self, turn: "Turn") -> None:
-        if turn.asked and all(asked.failed for asked in turn.asked):
-            self.waste(turn.seq)
+    def _retire_tools(self, call: TrackedCall) -> None:
+        if call.requested:
+            if all(tool.failed for tool in call.requested):
+                call.run.ledger.waste(call.seq)
+            self.index.forget_requested(call)
 
-    def _drop_turn(self, turn: "Turn") -> None:
-        self._judge_tool_calls(turn)
-        self.turns.pop(turn, None)
-        self.session.turns.remove(turn)
+    def _drop_call(self, call: TrackedCall) -> None:
+        self._retire_tools(call)
+        call.run.calls.pop(call, None)
+        self.index.remove(call)
 
-    def fail(self, error: BaseException) -> None:
-        if not is_clean_exit(error):
-            self.ledger.escaped = escaped_failure(error, self._last_failure)
-            if self.parent is not None:  # it keeps its code if it passes up
-                self.parent._last_failure = self.ledger.escaped
-            self._note_bad_calls()
-            if self.session.content is not None:
-                self.session.content.escaped(self, error)
+    def fail(self, run: OpenRun, failure: Failure) -> None:
+        run.ledger.escaped = failure
+        if run.parent is not None:  # if the exception passes up, it keeps its code there
+            run.parent.last_failure = failure
+        # A program that crashes on a tool's name or arguments leaves no tool step to blame.
+        call = run.last_call
+        if call is not None and call.step and (schemas := call.transcript.tools.schemas):
+            bad_calls = tuple(
+                BadCall(short_name(tool.call.name), tool.problem if offered else None)
+                for tool in call.requested
+                if not tool.seen and (not (offered := tool.call.name in schemas) or tool.problem)
+            )
+            if bad_calls:
+                call.step = replace(call.step, bad_calls=bad_calls)
+                run.ledger.amend(call.step)
 
-    def _note_bad_calls(self) -> None:
-        """A program that crashes on a tool's name or arguments leaves no tool step."""
-        turn = self.last_turn
-        if turn is not None and turn.step is not None and turn.asked:
-            unseen = [each.call for each in turn.asked if not each.seen]
-            found = bad_calls(unseen, turn.transcript.tools.schemas)
-            turn.step = replace(turn.step, bad_calls=found)
-            self.ledger.amend(turn.step)
+    def _wake(self, run: OpenRun) -> None:
+        if run.state is RunState.IDLE:
+            run.state = RunState.ACTIVE
+            self._idle.discard(run)
 
-    def crashed(self, error: BaseException) -> None:
-        """An exception ended the thread or task in which this was the latest run."""
-        with self.session:
-            # An exception that another thread or task passed on has already failed its own run.
-            passed_on = (id(error), type(error)) in self.session.crashes and not self.awaits_tools
-            if not self.closed and self.kind == "inferred" and not passed_on:
-                self.session.crashes.append((id(error), type(error)))
-                self.fail(error)
-
-    def leave(self, error: BaseException | None = None, end_ns: int | None = None) -> None:
-        """The block, function or framework call that bounds this run is over."""
-        if self.closed:
+    def settle(self, run: OpenRun, now_ns: int) -> None:
+        """Move a run to the state that its latest event calls for."""
+        if run.in_flight or run.state is RunState.CLOSED:
             return
-        if error is not None:
-            self.fail(error)
-        self.ledger.end_ns = max(self.ledger.end_ns, end_ns or time_ns())
-        self.ending = True
-        self._settle()
+        if run.state is RunState.LEFT:
+            self.close(run, now_ns, left_by_program=True)
+        elif run.kind == "inferred":
+            self._wake(run)
+            self._idle.add(run, now_ns)
+            run.state = RunState.IDLE
+            while spare := self._idle.spare_answered(now_ns):
+                self.close(spare, now_ns)
+            while spare := self._idle.spare_awaiting():
+                self.close(spare, now_ns, evicted=True)
 
-    def close(self, *, cut_short: bool = False) -> None:
-        if self.closing:
+    def close_due(self, now_ns: int) -> None:
+        for run in self._idle.due(now_ns):
+            self.close(run, now_ns)
+
+    def close(
+        self, run: OpenRun, now_ns: int, *, left_by_program: bool = False, evicted: bool = False
+    ) -> None:
+        self._idle.discard(run)
+        if run.state is RunState.CLOSED:
             return
-        self.closing = True
-        for work in list(self.in_flight):
-            work.abandon()
-        self.closed = True
-        session, ledger = self.session, self.ledger
-        session.runs.remove(self)
+        ledger, call = run.ledger, run.last_call
         # A program may end on a tool by design, so one that we saw run is not left open.
-        asked = self.last_turn.asked if self.last_turn and self.awaits_tools else ()
-        if cut_short or (self.kind == "inferred" and not all(each.seen for each in asked)):
-            ledger.unfinished = True
-        for turn in list(self.turns):
-            self._drop_turn(turn)
-        self._continued.clear()
-        self.last_turn = self.owner = None
-        self._report(ledger.record())
-        ledger.steps = {}
-        self.evidence = None
-        if self.parent is not None:
-            self.parent.children -= 1
-            self.parent._settle()
-
-    @shielded
-    def _report(self, record: RunRecord) -> None:
-        session = self.session
-        session.end_span(self.span, record.end_ns)
-        record = _diagnosed(record, self.settings) or record
-        self.failed = record.outcome == "failed"
-        session.metrics.run(record, self.context)
-        if self.span.is_recording():
-            spans.describe_run(self.span, record)
-        self._save(record, still_open=False)
-
-    def checkpoint(self) -> None:
-        """Store the run as it stands, so that it can be read now and outlives a hard kill."""
-        self.unsaved = False
-        self._save(self.ledger.record(still_open=True), still_open=True)
-
-    def _save(self, record: RunRecord, *, still_open: bool) -> None:
-        session = self.session
-        if session.store is not None:
-            content = session.content
-            evidence = content.to_store(self, record, still_open) if content else None
-            session.store.save(record, evidence, still_open=still_open)
-
-    def context_for_step(self, tool: "ToolUse | None", *, bound: bool) -> Context:
-        """The parent of a new span: the program's own span where that lies inside this run."""
-        if bound:
-            current = trace.get_current_span()
-            inside = current.get_span_context().trace_id == self.trace_id
-            if inside and current is not self.outer_span:
-                return trace.set_span_in_context(current)
-        return tool.context if tool is not None and tool.run is self else self.context
-
-
-_diagnosed = shielded(diagnose)
-
-
-def process_run(session: "Session") -> Run | None:
-    """The run of the whole process, where the user asked for one."""
-    if session.settings.run_per != "process":
-        return None
-    run = session.runs.process
-    if run is None or run.closed:
-        run = session.runs.process = Run(session, "process")
-    return run
+        if run.kind == "inferred" and call and run.awaits_tools and not call.seems_answered:
+            ledger.unfinished |= not all(tool.seen for tool in call.requested)
+        run.state = RunState.CLOSED
+        self.all.pop(run, None)
+        for call in list(run.calls):
+            self._drop_call(call)
+        run.in_flight.clear()
+        run.continued_calls.clear()
+        run.last_call = None
+        # An inferred run whose only call was interrupted before it was sent never happened.
+        if run.kind != "inferred" or ledger.steps or ledger.trips:
+            self.finished.append(FinishedRun(run, left_by_program, evicted))
+        if run.parent is not None:
+            self.end(run.parent, run, now_ns)

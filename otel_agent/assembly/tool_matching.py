@@ -1,13 +1,12 @@
-"""Find the tool call, in some reply, that a running tool carries out, and so its run."""
+"""Find the tool call, in some model's reply, that a running tool carries out."""
 
 import re
 
-from otel_agent.assembly.linking import PROMPTLY_NS
-from otel_agent.assembly.runs import Run, process_run
-from otel_agent.assembly.tool_steps import MAX_SORTED_CHARS, canonical
-from otel_agent.assembly.tracked import Asked, Turn, call_key
-from otel_agent.capture.scope import Scope, current_owner
-from otel_agent.capture.session import Session
+from otel_agent.assembly.call_index import CallIndex, call_key, is_unique
+from otel_agent.assembly.events import ToolStarted
+from otel_agent.assembly.identity import Kinship, kinship
+from otel_agent.assembly.tool_events import MAX_SORTED_CHARS, canonical
+from otel_agent.assembly.tracked import RequestedTool
 from otel_agent.records.text import from_json
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z]+")
@@ -21,85 +20,78 @@ def names_alike(offered: str, own: str) -> bool:
     return bool(short) and long[-len(short) :] == short
 
 
-def find_asked(
-    session: Session, scope: Scope, name: str, arguments: str, call_id: str | None
-) -> Asked | None:
-    near = scope.turn.asked if scope.turn else []
-    if call_id:
-        key = call_key(call_id)
-        named = [asked for asked in near if call_key(asked.call.id) == key] or [
-            asked
-            for asked in session.turns.asked_by_id.newest(key)
-            if scope.run in (None, asked.turn.run)
-        ]
-        if named:  # some servers give every call the same id
-            named = [asked for asked in named if asked.call.name == name] or named
-            fresh = [asked for asked in named if not asked.seen] or named
+def find_requested(index: CallIndex, event: ToolStarted) -> RequestedTool | None:
+    """It may be in another trace, as when a tool runs in the request that approves it."""
+    name, arguments, scope = event.name, event.arguments, event.scope
+    latest, near = scope.latest_call, []
+    if latest is not None and kinship(latest, event.caller, scope) is Kinship.OWN:
+        near = latest.requested
+    if event.call_id:
+        key = call_key(event.call_id)
+        least = Kinship.ELSEWHERE if is_unique(key) else Kinship.POSSIBLE
+        named = [tool for tool in near if call_key(tool.call.id) == key]
+        if named := named or _closest(index.tools_by_id.newest(key), event, least):
+            # Some servers give every call the same id.
+            named = [tool for tool in named if tool.call.name == name] or named
+            fresh = [tool for tool in named if not tool.seen] or named
             return fresh[0] if len(fresh) == 1 else _best(fresh, arguments) or fresh[0]
     if scope.tool is not None and not near:
-        return None  # one tool calling another
+        return None  # one tool is calling another
 
-    if named := [asked for asked in near if asked.call.name == name]:
-        if fresh := [asked for asked in named if not asked.seen]:
+    if named := [tool for tool in near if tool.call.name == name]:
+        if fresh := [tool for tool in named if not tool.seen]:
             return fresh[0] if len(fresh) == 1 else _best(fresh, arguments) or fresh[0]
         return _best(named, arguments)  # the program is trying one of them again
     if near and (alias := _under_another_name(near, name, arguments)):
         return alias
     # The model was called in a task or thread of its own.
-    far = [
-        asked
-        for asked in session.turns.asked_by_name.newest(name)
-        if not asked.seen and scope.run in (None, asked.turn.run)
+    unseen = [tool for tool in index.tools_by_name.newest(name) if not tool.seen]
+    if far := _closest(unseen, event, Kinship.POSSIBLE):
+        return _best(far, arguments) or (far[0] if len(far) == 1 else None)
+    same = [tool for tool in unseen if tool.input_hash == event.input_hash]
+    elsewhere = _closest(same, event, Kinship.ELSEWHERE)
+    return elsewhere[0] if len(elsewhere) == 1 else None
+
+
+def _closest(tools: list[RequestedTool], event: ToolStarted, least: Kinship) -> list[RequestedTool]:
+    """Those that are at least this close, the closest first."""
+    ranked = [
+        (kin, tool)
+        for tool in tools
+        if event.scope.run in (None, tool.asked_by.run)
+        and (kin := kinship(tool.asked_by, event.caller, event.scope)) >= least
     ]
-    return _best(far, arguments) or (far[0] if len(far) == 1 else None)
+    return [tool for _, tool in sorted(ranked, key=lambda pair: -pair[0])]
 
 
-def _under_another_name(near: list[Asked], name: str, arguments: str) -> Asked | None:
-    schemas = near[0].turn.transcript.tools.schemas
+def _under_another_name(
+    near: list[RequestedTool], name: str, arguments: str
+) -> RequestedTool | None:
+    schemas = near[0].asked_by.transcript.tools.schemas
     if name in schemas:
         return None
     # A name that the model made up belongs to no function.
-    real = [asked for asked in near if not schemas or asked.call.name in schemas]
-    fresh = [asked for asked in real if not asked.seen]
-    if alike := [asked for asked in fresh if names_alike(asked.call.name, name)]:
+    real = [tool for tool in near if not schemas or tool.call.name in schemas]
+    fresh = [tool for tool in real if not tool.seen]
+    if alike := [tool for tool in fresh if names_alike(tool.call.name, name)]:
         return _best(alike, arguments) or alike[0]
-    unmet = fresh + [asked for asked in real if asked.failed]
-    return _best([asked for asked in unmet if _fields(asked.call.arguments)], arguments)
+    unmet = fresh + [tool for tool in real if tool.failed]
+    return _best([tool for tool in unmet if _fields(tool.call.arguments)], arguments)
 
 
-def _best(candidates: list[Asked], arguments: str) -> Asked | None:
-    """The first with these arguments, else with a part of them: programs add their own."""
+def _best(candidates: list[RequestedTool], arguments: str) -> RequestedTool | None:
+    """The first with these arguments, or else with some of them, since programs add their own."""
     wanted = canonical(arguments)
-    for asked in candidates:
-        if canonical(asked.call.arguments) == wanted:
-            return asked
+    for tool in candidates:
+        if canonical(tool.call.arguments) == wanted:
+            return tool
     given = _fields(arguments) if candidates else {}
-    for asked in candidates:
-        if (fields := _fields(asked.call.arguments)) and fields.items() <= given.items():
-            return asked
+    for tool in candidates:
+        if (fields := _fields(tool.call.arguments)) and fields.items() <= given.items():
+            return tool
     return None
 
 
 def _fields(arguments: str) -> dict[str, object]:
     value = from_json(arguments) if len(arguments) <= MAX_SORTED_CHARS else None
     return value if isinstance(value, dict) else {}
-
-
-def streaming_turn(scope: Scope, run: Run) -> Turn | None:
-    """The call whose reply is still arriving here. Some programs start its tools at once."""
-    turn = scope.turn
-    return turn if turn and turn.call and turn.call.request.stream and turn.run is run else None
-
-
-def find_run(session: Session, scope: Scope, asked: Asked | None, now_ns: int) -> Run:
-    # A tool can run outside its run's context: in a worker, or between a framework's steps.
-    if run := scope.run or (asked.turn.run if asked else process_run(session)):
-        return run
-    run = scope.turn.run if scope.turn else None
-    if run is None or run.closed:
-        run = current_owner().latest_run
-    if run is not None and not run.closed and run.kind == "inferred":
-        recent = now_ns - run.ledger.end_ns <= PROMPTLY_NS
-        if recent or run.awaits_tools or run.in_flight:
-            return run
-    return Run(session, "inferred", start_ns=now_ns)

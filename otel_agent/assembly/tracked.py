@@ -1,108 +1,185 @@
-"""The model calls of open runs, indexed by what a later request or tool can name."""
+"""What the assembler holds about open runs, and the calls and tools in them.
 
+A field of type `Any` belongs to the code around the assembler, which keeps a span or content there.
+The assembler carries it along and never looks inside.
+"""
+
+from collections import deque
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from enum import Enum
+from typing import Any, NamedTuple
 
+from otel_agent.assembly.guard import RunGuard
+from otel_agent.assembly.ledger import Ledger, ToolRetry
 from otel_agent.formats.transcript import Transcript
-from otel_agent.records.names import ErrorCode
-from otel_agent.records.steps import ModelStep
-from otel_agent.records.wire import ToolCall
+from otel_agent.records.names import ContextPart, ErrorCode, Flag, RunKind
+from otel_agent.records.steps import Failure, ModelStep, Problem
+from otel_agent.records.wire import Json, ToolCall
+from otel_agent.settings.definitions import Settings
 
-if TYPE_CHECKING:
-    from otel_agent.assembly.runs import Run
-    from otel_agent.capture.calls import ModelCall
-    from otel_agent.capture.scope import Owner
+RECENT_CALLS = 4
 
-MAX_CANDIDATES = 256  # looked at for one key, newest first
 
-K = TypeVar("K")
-V = TypeVar("V")
+class Owner:
+    """One line of work: a thread, a task, a greenlet, or a job of a thread pool."""
+
+    __slots__ = ("latest_run", "recent_calls")
+
+    def __init__(self) -> None:
+        self.recent_calls: deque[TrackedCall] = deque(maxlen=RECENT_CALLS)
+        self.latest_run: OpenRun | None = None
+
+
+class Caller(NamedTuple):
+    """Who made a call or ran a tool."""
+
+    owner: Owner
+    trace_id: int = 0  # of the program's current span, or 0 where there is none
+    span_id: int = 0
+    user: str | None = None
+    sampled: bool = True  # whether that span is being recorded
+
+
+class Scope(NamedTuple):
+    """What a piece of the program is running inside. The tasks that it starts inherit this."""
+
+    run: "OpenRun | None" = None  # every call here belongs to it
+    tool: "TrackedTool | None" = None
+    latest_call: "TrackedCall | None" = None
+
+
+class RunState(Enum):
+    ACTIVE = "active"
+    IDLE = "idle"  # an inferred run with nothing in flight, which a later call may continue
+    LEFT = "left"  # its block has ended, and it closes when nothing is in flight
+    CLOSED = "closed"
 
 
 @dataclass(slots=True, eq=False)
-class Asked:
-    """A tool call in a reply."""
+class OpenRun:
+    kind: RunKind
+    ledger: Ledger
+    settings: Settings
+    parent: "OpenRun | None"
+    guard: RunGuard | None
+    trace_id: int
+    outer_span_id: int  # the program's current span when it opened
+    user: str | None  # known only for an inferred run, which never has two
+    state: RunState = RunState.ACTIVE
+    # Its calls, tools and child runs that have not ended, each with its handle.
+    in_flight: "dict[TrackedCall | TrackedTool | OpenRun, Any]" = field(default_factory=dict)
+    # Its calls that a later one can link to, oldest first.
+    calls: "dict[TrackedCall, None]" = field(default_factory=dict)
+    continued_calls: "list[TrackedCall]" = field(default_factory=list)
+    last_call: "TrackedCall | None" = None
+    last_failure: Failure | None = None  # of its latest step or child run
+    opening: int | None = None  # digest of its first request
+    context: Any = None
+    handle: Any = None
+    evidence: Any = None
+
+    @property
+    def agent(self) -> str:
+        return self.ledger.identity.agent
+
+    @property
+    def closed(self) -> bool:
+        return self.state is RunState.CLOSED
+
+    @property
+    def stopped(self) -> bool:
+        return self.guard is not None and self.guard.stop is not None
+
+    @property
+    def awaits_tools(self) -> bool:
+        call = self.last_call
+        return call is not None and bool(call.requested) and not (call.forces_tool or self.stopped)
+
+    def is_inside(self, other: "OpenRun") -> bool:
+        """A run is also inside itself."""
+        return self is other or (self.parent is not None and self.parent.is_inside(other))
+
+    def accepts(self, caller: Caller) -> bool:
+        """Whether `caller` is neither in another trace nor another user."""
+        same_user = caller.user is None or self.user in (None, caller.user)
+        return same_user and caller.trace_id in (0, self.trace_id)
+
+
+class Lineage(NamedTuple):
+    """How a call stands to the earlier calls of its run."""
+
+    first_try: Transcript  # the request that its chain of repeats began with
+    follows: int | None = None
+    repeats: int | None = None
+    fell_back: bool = False  # the client repeated it on another model
+    changed_prefix: ContextPart | None = None
+    flags: tuple[Flag, ...] = ()
+    try_count: int = 0
+    try_reasons: tuple[ErrorCode, ...] = ()  # why each of the latest earlier tries was repeated
+
+
+class ReplySummary(NamedTuple):
+    """Enough of a reply to recognise it when the program sends it back."""
+
+    digest: int = 0
+    opening: str = ""
+    tokens: int = 0
+
+
+@dataclass(slots=True, eq=False, weakref_slot=True)
+class TrackedCall:
+    """One model call, for as long as a later call or a tool may refer to it."""
+
+    run: OpenRun
+    seq: int
+    caller: Caller
+    parent_seq: int | None  # the tool inside which it was made
+    transcript: Transcript
+    lineage: Lineage
+    answers: tuple[str, ...]  # the ids of the tool calls whose results it sends
+    forces_tool: bool
+    streams: bool
+    previous: "TrackedCall | None"  # the call that it follows or repeats, until it is sent
+    step: ModelStep | None = None  # once it has ended
+    reply: ReplySummary = ReplySummary()  # noqa: RUF009
+    requested: "list[RequestedTool]" = field(default_factory=list)  # until a request answers them
+    continued: bool = False  # a later call followed or repeated it
+    seems_answered: bool = False  # a request that could not join its run brought its results
+    span: Any = None
+
+
+@dataclass(slots=True, eq=False)
+class RequestedTool:
+    """A tool call in a model's reply."""
 
     call: ToolCall
-    turn: "Turn"
-    seen: bool = False  # a hook saw it run, so it is not inferred as well
+    asked_by: TrackedCall
+    input_hash: str
+    problem: Problem | None  # with its arguments, judged by the request's schema alone
+    seen: bool = False  # it has a step already, so none is inferred for it
+    inferred: bool = False  # that step came from the history
     failed: bool | None = None
 
 
 @dataclass(slots=True, eq=False)
-class Turn:
-    """What later calls need to know of one model call."""
+class TrackedTool:
+    """One tool call, while it runs."""
 
-    run: "Run"
+    run: OpenRun
     seq: int
-    owner: "Owner"
-    parent: tuple[int, int | None]  # the program's current span, and the tool around the call
-    transcript: Transcript
-    first: Transcript  # the request that its chain of repeats began with
-    tries: tuple[ErrorCode, ...] = ()  # why each of the latest earlier calls was repeated
-    try_count: int = 0
-    answers: tuple[str, ...] = ()  # ids of the tool calls whose results it sent
-    forces_tool: bool = False
+    name: str
+    arguments: str
+    input_hash: str
+    call_id: str | None
+    start_ns: int
+    parent_seq: int | None
+    requested: RequestedTool | None
+    asked_by: int | None
+    retry: ToolRetry
+    offered: bool | None
+    schema: Json | None
     span: Any = None
-    call: "ModelCall | None" = None  # until it ends
-    step: ModelStep | None = None
-    reply_digest: int = 0
-    reply_opening: str = ""
-    reply_tokens: int = 0
-    asked: list[Asked] = field(default_factory=list)  # until a later request answers
-    continued: bool = False  # a later call followed or repeated it
-    key: tuple[int, int] | None = None
 
-
-class Index(dict[K, dict[V, None]]):
-    """Several values for each key, in the order of their arrival."""
-
-    def add(self, key: K, value: V) -> None:
-        self.setdefault(key, {})[value] = None
-
-    def discard(self, key: K, value: V) -> None:
-        if (values := self.get(key)) is not None:
-            values.pop(value, None)
-            if not values:
-                del self[key]
-
-    def newest(self, key: K) -> list[V]:
-        values = self.get(key, {})
-        return list(islice(reversed(values), MAX_CANDIDATES))
-
-
-def call_key(call_id: str) -> str:
-    """Some frameworks send an id back with the response's id in front of it."""
-    return call_id.rpartition(":")[2] if call_id.startswith("resp_") else call_id
-
-
-class Turns:
-    def __init__(self) -> None:
-        self.by_history: Index[tuple[int, int], Turn] = Index()  # length, last message
-        self.by_response: Index[str, Turn] = Index()
-        self.asked_by_id: Index[str, Asked] = Index()
-        self.asked_by_name: Index[str, Asked] = Index()
-
-    def add(self, turn: Turn) -> None:
-        if entries := turn.transcript.entries:
-            turn.key = len(entries), entries[-1].digest
-            self.by_history.add(turn.key, turn)
-        if turn.step and turn.step.response_id:
-            self.by_response.add(turn.step.response_id, turn)
-        for asked in turn.asked:
-            self.asked_by_id.add(call_key(asked.call.id), asked)
-            self.asked_by_name.add(asked.call.name, asked)
-
-    def forget_asked(self, turn: Turn) -> None:
-        for asked in turn.asked:
-            self.asked_by_id.discard(call_key(asked.call.id), asked)
-            self.asked_by_name.discard(asked.call.name, asked)
-        turn.asked = []
-
-    def remove(self, turn: Turn) -> None:
-        self.forget_asked(turn)
-        if turn.key is not None:
-            self.by_history.discard(turn.key, turn)
-        if turn.step and turn.step.response_id:
-            self.by_response.discard(turn.step.response_id, turn)
+    @property
+    def ended(self) -> bool:
+        return self not in self.run.in_flight

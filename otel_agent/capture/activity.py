@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from opentelemetry import context as otel_context
 from opentelemetry import trace
 
-from otel_agent.capture.scope import Scope, scope_variable
+from otel_agent.assembly.tracked import Scope
+from otel_agent.capture.scope import detach, scope_variable
 
 
 class Returned(NamedTuple):
@@ -22,11 +23,13 @@ class Activity:
 
     UNKNOWN = object()  # a result that we did not see
 
-    def __init__(self, scope: Scope, span: trace.Span) -> None:
+    _context: otel_context.Context | None = None
+    _tokens: tuple[Any, Any] | None = None
+    _left_ns = 0  # when the program last ran inside it
+
+    def bind(self, scope: Scope, span: trace.Span) -> None:
+        """Set what is current inside it."""
         self.scope, self._span = scope, span
-        self._context: otel_context.Context | None = None
-        self._tokens: tuple[Any, Any] | None = None
-        self._left_ns = 0
 
     def __enter__(self) -> None:
         context = self._context or trace.set_span_in_context(self._span)
@@ -43,7 +46,7 @@ class Activity:
             scope_variable.reset(tokens[0])
         except ValueError:  # left in another task, whose context we never changed
             return
-        otel_context.detach(tokens[1])
+        detach(tokens[1])
         # A generator resumes where it left off, inside any span that it opened.
         self.scope, self._context = scope or self.scope, context
 
@@ -51,10 +54,10 @@ class Activity:
         raise NotImplementedError
 
     def drop(self) -> None:
-        """Its reader left early, which is no failure. It ended when it last ran."""
+        """The program stopped reading the generator. This is not a failure."""
         raise NotImplementedError
 
 
 def is_handover(error: BaseException | None) -> bool:
-    """LangGraph raises this to go on in the graph above. Nothing has failed, and nobody waits."""
+    """LangGraph raises this to go on in the graph above, so it is neither a failure nor a pause."""
     return type(error).__name__ == "ParentCommand"

@@ -1,26 +1,33 @@
 """A run whose start and end the program or its framework tells us."""
 
+from functools import partial
 from time import time_ns
+from weakref import ref
 
 from opentelemetry import trace
 
-from otel_agent.assembly.runs import Run, process_run
+from otel_agent.assembly.events import RunLeft, RunOpened
+from otel_agent.assembly.tracked import OpenRun, RunState, Scope
 from otel_agent.capture import state
 from otel_agent.capture.activity import Activity, Returned, is_handover
-from otel_agent.capture.calls import settle_latest
-from otel_agent.capture.scope import Scope, current_owner, current_scope
+from otel_agent.capture.handles import settle_latest
+from otel_agent.capture.scope import current_scope
+from otel_agent.capture.session import Session
 from otel_agent.diagnosis.errors import is_pause
 from otel_agent.records.names import RunKind
+from otel_agent.records.text import short_name
+from otel_agent.safety.locks import interrupted
 from otel_agent.safety.shield import shielded
 from otel_agent.settings.definitions import Settings
 
 
 class Boundary(Activity):
-    """Begin one with `begin_run`, run the agent in `with boundary:`, then `finish`."""
+    """Get one from `begin_run`, run the agent inside `with boundary:`, and then `finish` it."""
 
-    def __init__(self, run: Run) -> None:
-        super().__init__(Scope(run), run.span)
-        self.run = run
+    run: OpenRun
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
 
     def finish(self, result: object = None, error: BaseException | None = None) -> None:
         paused = isinstance(result, Returned) and result.paused
@@ -33,17 +40,16 @@ class Boundary(Activity):
 
     @shielded
     def _leave(self, error: BaseException | None, unfinished: bool | None, end_ns: int) -> None:
-        run, session = self.run, self.run.session
-        if session.interrupted:
-            session.defer(lambda: self._leave(error, unfinished, end_ns))
-            return
-        settle_latest(session, self.scope)
-        with session:
-            if run.ending:
-                return
-            if unfinished or (unfinished is None and run.awaits_tools):
-                run.ledger.unfinished = True
-            run.leave(error, end_ns)
+        run, session = self.run, self._session
+        if interrupted():
+            session.defer(partial(self._leave, error, unfinished, end_ns))
+        elif run.state is RunState.ACTIVE:
+            try:
+                settle_latest(session, self.scope)
+                if error is not None:
+                    session.fail(run, error)
+            finally:
+                session.apply(session.assembler.run_left, RunLeft(end_ns, run, unfinished))
 
 
 @shielded
@@ -60,27 +66,29 @@ def begin_run(
     session = state.active()
     if session is None:
         return None
-    scope = current_scope()
-    with session:
-        parent = scope.run or process_run(session)
-        if kind == "framework" and parent and parent.kind != "framework" and scope.tool is None:
+    scope, now_ns = current_scope(), time_ns()
+    caller = session.callers.current(scope)
+    parent = scope.run or session.apply(session.assembler.process_run, caller, now_ns)
+    if kind == "framework":
+        if parent and parent.kind != "framework" and scope.tool is None:
             return None
-        if kind == "framework":
-            # The user's name is for the agent that they launched, not for its sub-agents.
-            name = (name or scope.tool.name) if scope.tool else name
-            name = name if parent else session.settings.name or name
-        context = parent.context_for_step(scope.tool, bound=bool(scope.run)) if parent else None
-        run = Run(
-            session,
-            kind,
-            name=name,
-            parent=parent,
-            context=context or trace.set_span_in_context(trace.get_current_span()),
-            task_id=task_id,
-            session_id=session_id,
-            config_version=config_version,
-            settings=settings,
-        )
-        # A crash after this run has ended is not the fault of the one before it.
-        current_owner().latest_run = run
-    return Boundary(run)
+        name = (name or scope.tool.name) if scope.tool else name
+        # The user's name is for the agent that they launched, not for its sub-agents.
+        name = name if parent else session.settings.name or name
+    above = session.parent_context(parent, caller, scope) if parent else None
+    boundary = Boundary(session)
+    event = RunOpened(
+        now_ns,
+        caller._replace(trace_id=parent.trace_id) if parent else caller,
+        kind,
+        short_name(name or session.agent),
+        parent,
+        task_id,
+        session_id,
+        config_version,
+        settings,
+        ref(boundary),
+    )
+    boundary.run = run = session.apply(session.assembler.run_opened, event)
+    boundary.bind(Scope(run), trace.get_current_span(session.run_context(run, above)))
+    return boundary

@@ -4,39 +4,46 @@ import sys
 from collections.abc import Iterable
 from contextvars import ContextVar, Token
 from dataclasses import replace
-from itertools import chain, islice
 from time import time_ns
 
 from opentelemetry import trace
 
-from otel_agent.assembly.tracked import MAX_CANDIDATES, Turn
+from otel_agent.assembly.checked_calls import find_author
+from otel_agent.assembly.events import CheckMade
+from otel_agent.assembly.identity import Kinship, kinship
+from otel_agent.assembly.tracked import Scope, TrackedCall
 from otel_agent.capture import state
 from otel_agent.capture.activity import Activity
-from otel_agent.capture.calls import settle_latest
-from otel_agent.capture.scope import Scope, current_scope
+from otel_agent.capture.handles import settle_latest
+from otel_agent.capture.scope import current_scope
 from otel_agent.capture.session import Session
-from otel_agent.diagnosis.rejections import Rejection, is_refusal, merged, read_rejection
+from otel_agent.diagnosis.rejections import Rejection, is_refusal, read_rejection
 from otel_agent.records.guard_errors import GuardError
 from otel_agent.records.steps import Verdict
 from otel_agent.records.text import digest_of
+from otel_agent.safety.locks import interrupted
 from otel_agent.safety.shield import shielded
 from otel_agent.telemetry import spans
 
-_inside: ContextVar["Judgement | None"] = ContextVar("otel_agent_check", default=None)
-# The latest call, and an earlier one whose text was parsed since. A parsed value is no longer
-# text that we could recognise.
-_parsed: ContextVar[tuple[Turn | None, Turn] | None] = ContextVar("otel_agent_parsed", default=None)
+_inside: ContextVar["RunningCheck | None"] = ContextVar("otel_agent_check", default=None)
+# The latest call, and an earlier one whose text was parsed since. A validator that is given the
+# parsed value judges that earlier call, though it has no text that we could recognise.
+_parsed: ContextVar[tuple[TrackedCall | None, TrackedCall] | None] = ContextVar(
+    "otel_agent_parsed", default=None
+)
 
 
-class Judgement(Activity):
+class RunningCheck(Activity):
     """One run of a validator. Its span is a child of the model call, which has ended by now."""
 
-    def __init__(self, turn: Turn, validator: str, layer: str | None) -> None:
-        self.turn, self.validator, self.layer = turn, validator, layer
+    def __init__(
+        self, session: Session, call: TrackedCall, validator: str, layer: str | None
+    ) -> None:
+        self._session, self._call, self._validator, self._layer = session, call, validator, layer
         self.repairs: tuple[str, ...] = ()
         self._start_ns = time_ns()
         self.handled = sys.exception()
-        self._token: Token[Judgement | None] | None = None
+        self._token: Token[RunningCheck | None] | None = None
 
     def __enter__(self) -> None:
         self._token = _inside.set(self)
@@ -60,27 +67,19 @@ class Judgement(Activity):
             verdict, value = Rejection(Verdict(True))
         else:
             verdict, value = read_rejection(error, self.handled)
-        layer = self.layer or verdict.layer
-        verdict = replace(verdict, layer=layer, validator=self.validator, repairs=self.repairs)
-        turn, run = self.turn, self.turn.run
-        session = run.session
-        if session.interrupted:
+        layer = self._layer or verdict.layer
+        verdict = replace(verdict, layer=layer, validator=self._validator, repairs=self.repairs)
+        session, call, end_ns = self._session, self._call, max(time_ns(), self._start_ns)
+        if interrupted() or call.run.closed or call.step is None:
             return
-        with session:
-            if run.closed or turn.step is None:
-                return
-            turn.step = replace(turn.step, verdict=merged(turn.step.verdict, verdict))
-            run.ledger.amend(turn.step)
-            run.unsaved = True
-            parent = trace.set_span_in_context(turn.span)
-            span = session.tracer.start_span(
-                f"check {self.validator}", parent, start_time=self._start_ns
-            )
-            session.end_span(span, max(time_ns(), self._start_ns))
-            if span.is_recording():
-                spans.describe_verdict(span, verdict)
-            if session.content is not None and not verdict.passed:
-                session.content.verdict(run, turn.seq, span, error or _reason(result), value)
+        session.apply(session.assembler.check_made, CheckMade(end_ns, call, verdict))
+        parent, name = trace.set_span_in_context(call.span.span), f"check {self._validator}"
+        span = session.tracer.start_span(name, parent, start_time=self._start_ns)
+        if span.is_recording():
+            spans.describe_verdict(span, verdict)
+        if session.content is not None and not verdict.passed:
+            session.content.verdict(call, span, error or _reason(result), value)
+        span.end(end_ns)
 
 
 def _reason(result: object) -> Exception | None:
@@ -90,26 +89,23 @@ def _reason(result: object) -> Exception | None:
 
 
 @shielded
-def begin_check(validator: str, layer: str | None, given: Iterable[object]) -> Judgement | None:
+def begin_check(validator: str, layer: str | None, given: Iterable[object]) -> RunningCheck | None:
     """None where we are off, or there is no reply to judge."""
     if (session := state.active()) is None:
         return None
     scope = current_scope()
-    turn = _author(session, scope, [each for each in given if isinstance(each, str)])
-    if turn is None:
+    call = _author(session, scope, [each for each in given if isinstance(each, str)])
+    if call is None:
         parsed = _parsed.get()
-        turn = parsed[1] if parsed and parsed[0] is scope.turn else scope.turn
-    if turn is None or turn.step is None or turn.step.failure or turn.run.closed:
+        call = parsed[1] if parsed and parsed[0] is scope.latest_call else scope.latest_call
+    if call is None or call.step is None or call.step.failure or call.run.closed:
         return None
-    # A check at the start of a new run is not about the last reply of the one before.
-    return Judgement(turn, validator, layer) if _within(turn, scope) else None
-
-
-def _within(turn: Turn, scope: Scope) -> bool:
-    run = turn.run
-    while run is not scope.run and run.parent is not None:
-        run = run.parent
-    return scope.run in (None, run)
+    # A check at the start of a new run or request is not about the last reply of the one before.
+    if scope.run is not None:
+        judges_it = call.run.is_inside(scope.run)
+    else:
+        judges_it = kinship(call, session.callers.current(scope), scope) >= Kinship.POSSIBLE
+    return RunningCheck(session, call, validator, layer) if judges_it else None
 
 
 @shielded
@@ -120,38 +116,18 @@ def note_parse(text: str, repairs: tuple[str, ...], error: Exception | None) -> 
     if (session := state.active()) is None:
         return
     scope = current_scope()
-    if (turn := _author(session, scope, [text])) is None:
-        _parsed.set(None)
-        return
-    _parsed.set(None if turn is scope.turn else (scope.turn, turn))
-    if repairs or error:
-        judgement = Judgement(turn, "parse_json", None)
-        judgement.repairs, judgement.handled = repairs, None
-        judgement.finish(None, error)
+    call = _author(session, scope, [text])
+    _parsed.set((scope.latest_call, call) if call and call is not scope.latest_call else None)
+    if call is not None and (repairs or error):
+        check = RunningCheck(session, call, "parse_json", None)
+        check.repairs, check.handled = repairs, None
+        check.finish(None, error)
 
 
-def _author(session: Session, scope: Scope, texts: list[str]) -> Turn | None:
-    """The call that wrote one of these. A program may collect its replies, then check them."""
+def _author(session: Session, scope: Scope, texts: list[str]) -> TrackedCall | None:
     settle_latest(session, scope)
     if not texts:
         return None
-    digests = {digest_of(text.strip()) for text in texts}
-
-    def wrote(turn: Turn) -> bool:
-        if turn.asked:
-            return any(asked.call.arguments in texts for asked in turn.asked)
-        return turn.reply_digest in digests and turn.step is not None and not turn.step.failure
-
-    latest = scope.turn
-    with session:
-        if latest is not None and wrote(latest):
-            return latest
-        others = (
-            reversed(scope.run.turns)
-            if scope.run
-            else chain.from_iterable(reversed(session.turns.by_history.values()))
-        )
-        found = next(filter(wrote, islice(others, MAX_CANDIDATES)), None)
-    if found is None and latest and latest.reply_opening and latest.reply_opening in texts[0]:
-        return latest  # with a prefill put back in front
-    return found
+    caller, digests = session.callers.current(scope), {digest_of(text.strip()) for text in texts}
+    with session.lock:
+        return find_author(session.assembler.runs.index, caller, scope, texts, digests)

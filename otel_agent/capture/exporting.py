@@ -1,9 +1,10 @@
-"""Flush the providers within a time limit, which their exporters do not keep to themselves."""
+"""Flush the providers within a time limit, since their exporters ignore the one they are given."""
 
 import atexit
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from queue import SimpleQueue
 from time import monotonic
 from typing import Any
@@ -13,6 +14,9 @@ from opentelemetry import trace
 from otel_agent.capture.session import Session
 
 Work = Callable[[], object]
+_USUAL_QUEUE = 2_048  # the SDK's default, for a span processor whose queue we cannot see
+_PATIENCE_SECONDS = 5.0
+_PAUSE_SECONDS = 0.05
 
 
 def providers(session: Session) -> list[Any]:
@@ -32,12 +36,57 @@ def in_new_thread(work: Work) -> None:
     threading.Thread(target=work, name="otel_agent flush", daemon=True).start()
 
 
-def standby_threads(count: int) -> Callable[[Work], None]:
-    """For work at exit, when Python 3.12 starts no more threads. Each takes one piece."""
-    queue: SimpleQueue[Work] = SimpleQueue()
-    for _ in range(count):
-        in_new_thread(lambda: queue.get()())
-    return queue.put
+class StandbyThreads:
+    """Threads that each wait for one piece of work at exit, when Python 3.12 starts no more."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._queue: SimpleQueue[Work] = SimpleQueue()
+        for _ in range(count):
+            in_new_thread(lambda: self._queue.get()())
+
+    def start(self, work: Work) -> None:
+        self._queue.put(work)
+
+    def dismiss(self) -> None:
+        for _ in range(self._count):
+            self.start(lambda: None)
+
+
+def _room_for_spans(provider: Any) -> int:
+    """Half of what the SDK's queue can still take. The other half is for the program's spans."""
+    processors = getattr(getattr(provider, "_active_span_processor", None), "_span_processors", ())
+    queues: list[Any] = [
+        getattr(getattr(each, "_batch_processor", None), "_queue", None) for each in processors
+    ]
+    rooms = [queue.maxlen - len(queue) for queue in queues if getattr(queue, "maxlen", None)]
+    return (min(rooms, default=_USUAL_QUEUE // 2) + 1) // 2
+
+
+def flush_backlog(session: Session, deadline: float) -> bool:
+    """Do all of it, exporting whenever the SDK's queue fills up. False if time ran out."""
+    provider: Any = session.setup.tracer_provider or trace.get_tracer_provider()
+    backlog, room = session.backlog, partial(_room_for_spans, provider)
+    with backlog.turn:
+        while backlog.drain(room):
+            if monotonic() > deadline:
+                return False
+            if len(backlog) > room() and hasattr(type(provider), "force_flush"):
+                # The class's own method, since the one on the provider leads back here.
+                type(provider).force_flush(provider, max(deadline - monotonic(), 0) * 1000)
+    return True
+
+
+def trickle_backlog(session: Session) -> None:
+    """Do all of it as the SDK's queue makes room, without ever waiting on an exporter itself."""
+    room = partial(_room_for_spans, session.setup.tracer_provider or trace.get_tracer_provider())
+    give_up = monotonic() + _PATIENCE_SECONDS
+    while session.backlog.drain(room):
+        if monotonic() > give_up:  # spans are not getting out, and metrics must not wait for them
+            session.backlog.drain(session.backlog.__len__)
+            return
+        if len(session.backlog) > room():
+            threading.Event().wait(_PAUSE_SECONDS)
 
 
 def export(session: Session, timeout: float, start: Callable[[Work], None] = in_new_thread) -> bool:
@@ -46,7 +95,8 @@ def export(session: Session, timeout: float, start: Callable[[Work], None] = in_
     def flush_in_background(provider: Any) -> threading.Event:
         def flush() -> None:
             try:
-                flushed.append(provider.force_flush(timeout * 1000) is not False)
+                caught_up = flush_backlog(session, deadline)
+                flushed.append(provider.force_flush(timeout * 1000) is not False and caught_up)
             except Exception:  # the SDK raises for an export that failed, and has logged why
                 flushed.append(False)
             ended.set()
@@ -57,10 +107,9 @@ def export(session: Session, timeout: float, start: Callable[[Work], None] = in_
 
     flushed: list[bool] = []
     waits = [flush_in_background(provider) for provider in providers(session)]
-    stored = session.store is None or session.store.flush(timeout)
     for ended in waits:
         ended.wait(max(deadline - monotonic(), 0))
-    return stored and flushed == [True] * len(waits)
+    return flushed == [True] * len(waits)
 
 
 def skip_shutdown_at_exit(session: Session, *, exported: bool) -> None:

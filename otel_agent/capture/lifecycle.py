@@ -1,141 +1,120 @@
-"""Close runs when they are due, and get everything out before the process ends."""
+"""Start and stop a session, run its thread, and get everything out before the process ends."""
 
 import atexit
-import gc
-import math
-import os
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from time import monotonic
 from typing import Any
 
-from otel_agent.capture import background, exporting, state
-from otel_agent.capture.scope import current_owner, current_scope, thread_owner
+from otel_agent.capture import closing, exporting
 from otel_agent.capture.session import Session
+from otel_agent.capture.setup import Setup
+from otel_agent.safety import locks
 from otel_agent.safety.shield import shielded
-from otel_agent.telemetry import histograms
 
 TICK_SECONDS = 1.0
 CHECKPOINT_TICKS = 5
+HISTORY_TICKS = 60  # a conversation that pauses for twice this long is read whole again
 LAST_FLUSH_SECONDS = 2.0  # unless `exit_timeout` is set
+BACKLOG_SECONDS = 30.0  # as long as the SDK's own shutdown waits
 
 
-def start(session: Session) -> None:
-    # Registered after the SDK's own handlers, so that it runs before them.
-    atexit.unregister(_at_exit)
-    atexit.register(_at_exit)
-    if _note_collection not in gc.callbacks:
-        gc.callbacks.append(_note_collection)
+def start(setup: Setup) -> Session:
+    session = Session(setup, _start_threads)
+    # It is registered after the SDK's own handlers, so it runs before them.
+    handler = atexit.register(partial(_at_exit, session))
+    locks.watch_garbage_collection()
+    session.on_stop += [partial(atexit.unregister, handler), locks.stop_watching_garbage_collection]
     for provider in exporting.providers(session):
-        if "shutdown" not in vars(provider):
-            provider.shutdown = _after_closing_runs(provider, provider.shutdown)
-            if hasattr(provider, "get_meter"):
-                provider.force_flush = _after_recording(provider.force_flush)
-
-
-def start_threads(session: Session) -> None:
-    """At a process's first run: a forked child that makes no call gets no thread of ours."""
-    threading.Thread(target=_reap, args=(session,), name="otel_agent", daemon=True).start()
-    if session.settings.exit_timeout is not None:
-        session.at_exit = exporting.standby_threads(len(exporting.providers(session)))
+        # A program that calls these itself would otherwise miss its open runs and our backlog.
+        _run_first(session, provider, "shutdown", close_all)
+        _run_first(session, provider, "force_flush", _catch_up)
+    return session
 
 
 def stop(session: Session) -> None:
-    atexit.unregister(_at_exit)
-    if _note_collection in gc.callbacks:
-        gc.callbacks.remove(_note_collection)
     close_all(session)
     session.stopped = True
+    for undo in session.on_stop:
+        undo()
     if session.store is not None:
-        session.store.close(LAST_FLUSH_SECONDS)
+        session.store.close()
 
 
-def _note_collection(phase: str, _: object) -> None:
-    if (session := state.session) is not None:
-        session.collecting_thread = threading.get_ident() if phase == "start" else None
+def _run_first(session: Session, provider: Any, name: str, work: Callable[[Session], Any]) -> None:
+    original, was_replaced = getattr(provider, name), name in vars(provider)
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if not session.stopped:
+            work(session)
+        return original(*args, **kwargs)
+
+    def undo() -> None:
+        if vars(provider).get(name) is wrapper:  # else someone has wrapped ours
+            setattr(provider, name, original) if was_replaced else delattr(provider, name)
+
+    setattr(provider, name, wrapper)
+    session.on_stop.append(undo)
 
 
-def _after_closing_runs(provider: Any, shutdown: Callable[..., Any]) -> Callable[..., Any]:
-    """A program that shuts its providers down itself would lose the runs that are still open."""
-
-    def close_then_shut_down(*args: Any, **kwargs: Any) -> Any:
-        if (session := state.session) is not None and provider in exporting.providers(session):
-            close_all(session)
-        return shutdown(*args, **kwargs)
-
-    return close_then_shut_down
-
-
-def _after_recording(force_flush: Callable[..., Any]) -> Callable[..., Any]:
-    def record_then_flush(*args: Any, **kwargs: Any) -> Any:
-        histograms.record_waiting()
-        return force_flush(*args, **kwargs)
-
-    return record_then_flush
+def _start_threads(session: Session) -> None:
+    threading.Thread(target=_keep_ticking, args=(session,), name="otel_agent", daemon=True).start()
+    if session.store is not None:
+        session.store.start()
+    if session.settings.exit_timeout is not None:
+        standby = exporting.StandbyThreads(len(exporting.providers(session)))
+        session.at_exit = standby.start
+        session.on_stop.append(standby.dismiss)
 
 
-def _reap(session: Session) -> None:
+def _keep_ticking(session: Session) -> None:
     pause, ticks = threading.Event(), 0  # not `time.sleep`, which tests often replace
+    suspects: set[closing.Work] = set()
     while not pause.wait(TICK_SECONDS) and not session.stopped:
         ticks += 1
         tick(session, monotonic(), checkpoint=ticks % CHECKPOINT_TICKS == 0)
+        suspects = shielded(closing.release_lost)(session, suspects) or set()
+        if ticks % HISTORY_TICKS == 0:
+            session.histories.age()
 
 
 @shielded
 def tick(session: Session, now: float, *, checkpoint: bool = False) -> None:
-    session.run_deferred()
-    background.stop_waiting(session, now)
-    with session:
-        session.runs.close_due(now)
-        if checkpoint and session.store is not None:
-            for run in session.runs.all:
-                if run.unsaved:
-                    run.checkpoint()
-    _record_histograms(session)
-
-
-def _record_histograms(session: Session) -> None:
-    with session:  # so that a flush waits for a batch that another thread is making
-        histograms.record_waiting()
+    """`now` is a `monotonic` time."""
+    closing.close_due(session, now)
+    if checkpoint:
+        closing.checkpoint(session)
+    exporting.trickle_backlog(session)
 
 
 @shielded
-def close_all(session: Session, *, killed: bool = False) -> None:
-    session.run_deferred()
-    with session:
-        for run in reversed(list(session.runs.all)):  # children first
-            bounded = run.kind in ("explicit", "framework") and not run.ending
-            run.close(cut_short=bounded or (killed and run.kind == "process"))
-    _record_histograms(session)
+def _catch_up(session: Session) -> None:
+    if not locks.interrupted():
+        exporting.flush_backlog(session, monotonic() + BACKLOG_SECONDS)
+
+
+def close_all(session: Session) -> None:
+    closing.close_every_run(session)
+    _catch_up(session)
 
 
 @shielded
-def flush(timeout: float) -> bool:
-    session = state.session
-    if session is None:
-        return True
-    session.run_deferred()
-    owner, turn = current_owner(), current_scope().turn
-    if turn and turn.call and turn.call.settle:
-        turn.call.settle(False)
-    background.stop_waiting(session, math.inf)
-    with session:
-        for run in session.runs.idle():
-            # Another thread or task may be in the middle of its tool loop.
-            if not run.awaits_tools or run.owner is owner:
-                run.close()
-    _record_histograms(session)
-    return exporting.export(session, timeout)
+def flush(session: Session, timeout: float) -> bool:
+    deadline = monotonic() + timeout
+    closing.close_idle(session)
+    exported = exporting.export(session, timeout)
+    stored = session.store is None or session.store.flush(max(deadline - monotonic(), 0))
+    return exported and stored
 
 
 @shielded
 def crashed(session: Session, error: BaseException) -> None:
     """`error` is ending the process."""
-    thread_owner().crashed(error)
-    with session:
-        if session.runs.process is not None:
-            session.runs.process.fail(error)
+    session.crashed(session.callers.owner(), error)
+    if (run := session.assembler.open_process_run) is not None:
+        session.fail(run, error)
 
 
 @shielded
@@ -147,41 +126,29 @@ def last_flush(session: Session, *, killed: bool) -> None:
     deadline, closed = monotonic() + timeout, threading.Event()
 
     def close() -> None:
-        close_all(session, killed=killed)
+        closing.close_every_run(session, killed=killed)
         closed.set()
 
     exporting.in_new_thread(close)  # this thread may have been stopped while it held any lock
-    closed.wait(timeout)
+    # The time limit is for exporters. The local store gets every run.
+    closed.wait(timeout if session.store is None else BACKLOG_SECONDS)
     exporting.export(session, max(deadline - monotonic(), 0.01))
+    if session.store is not None:
+        session.store.finish()
 
 
 @shielded
-def _at_exit() -> None:
-    session = state.session
-    if session is None:
-        return
+def _at_exit(session: Session) -> None:
     session.flushed_at_exit = True
     error = getattr(sys, "last_value", None)
     if error is not None and not hasattr(sys, "ps1"):  # a prompt keeps errors that ended nothing
         crashed(session, error)
-    close_all(session)
+    closing.close_every_run(session)
     timeout = session.settings.exit_timeout
     if timeout and session.at_exit:
         exported = exporting.export(session, timeout, session.at_exit)
         exporting.skip_shutdown_at_exit(session, exported=exported)
+    else:
+        _catch_up(session)
     if session.store is not None:
-        session.store.close(0 if timeout else LAST_FLUSH_SECONDS)
-
-
-@shielded
-def _after_fork() -> None:
-    if (session := state.session) is not None:
-        for run in session.runs.all:
-            run.closing = run.closed = True
-        session.metrics.forget_inherited()
-        histograms.forget_inherited()
-        session.reset()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+        session.store.close()

@@ -1,25 +1,18 @@
 """Whether we are on. The session, with all that it imports, is built at its first use."""
 
-import threading
-from typing import TYPE_CHECKING, Any, NamedTuple
+import os
+from typing import TYPE_CHECKING
 
+from otel_agent.capture.setup import Setup
+from otel_agent.safety.locks import new_lock
 from otel_agent.safety.shield import shielded
-from otel_agent.settings.definitions import Settings
 
 if TYPE_CHECKING:
     from otel_agent.capture.session import Session
 
-
-class Setup(NamedTuple):
-    settings: Settings
-    tracer_provider: Any = None
-    meter_provider: Any = None
-    logger_provider: Any = None
-
-
 setup: Setup | None = None
 session: "Session | None" = None
-_starting = threading.RLock()
+_starting = new_lock()
 
 
 def active() -> "Session | None":
@@ -30,12 +23,10 @@ def active() -> "Session | None":
 def _start() -> "Session | None":
     global session
     from otel_agent.capture import lifecycle
-    from otel_agent.capture.session import Session
 
     with _starting:
         if session is None and setup is not None:
-            session = Session(setup, lifecycle.start_threads)
-            lifecycle.start(session)
+            session = lifecycle.start(setup)
     return session
 
 
@@ -51,3 +42,13 @@ def turn_off() -> None:
         from otel_agent.capture import lifecycle
 
         lifecycle.stop(ending)
+
+
+@shielded
+def _after_fork() -> None:
+    if session is not None:
+        session.forget_inherited()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -2,67 +2,63 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from time import time_ns
 from typing import Any, Literal
+from weakref import ref
 
-from opentelemetry import trace
-
-from otel_agent.assembly.tool_matching import find_asked, find_run, names_alike, streaming_turn
-from otel_agent.assembly.tool_steps import Called, ToolRecorder
+from otel_agent.assembly.events import ToolEnded, ToolStarted
+from otel_agent.assembly.tool_events import input_hash, judge_arguments, summarise_result
+from otel_agent.assembly.tool_matching import names_alike
+from otel_agent.assembly.tracked import Scope
 from otel_agent.capture import state
 from otel_agent.capture.activity import Activity, Returned, is_handover
-from otel_agent.capture.calls import settle_latest
-from otel_agent.capture.scope import Scope, current_owner, current_scope
+from otel_agent.capture.handles import handle_of, release, settle_latest
+from otel_agent.capture.scope import current_scope
 from otel_agent.capture.session import Session
 from otel_agent.diagnosis.errors import is_cancellation, is_clean_exit, is_pause, tool_failure
 from otel_agent.diagnosis.results import result_failure
 from otel_agent.diagnosis.returned_values import Result, read_result
 from otel_agent.records.steps import Failure
 from otel_agent.records.text import short_name, to_json
-from otel_agent.safety.shield import shielded
+from otel_agent.safety.locks import interrupted
+from otel_agent.safety.shield import pass_on_interruption, shielded
+from otel_agent.telemetry import spans
+from otel_agent.telemetry.sinks import StepSpan
 
 # One tool can pass through each of these in turn, and is still one step.
 HookLayer = Literal["framework", "registry", "mcp_client", "mcp_server", "mcp_tools", "function"]
 Function = Callable[..., Any]
 
 
-class ToolUse(Activity):
-    """Begin one with `begin_tool`, run the tool in `with use:`, then `finish`."""
+class RunningTool(Activity):
+    """Get one from `begin_tool`, run the tool inside `with tool:`, and then `finish` it."""
+
+    function: Function | None = None
+    # The program's own function, and the arguments that it was given, as JSON.
+    called: tuple[Function, str] | None = None
+    writes: bool | None = None
+    exists = True  # False where its registry says that it has no such tool
+    paused = False
+    # What went wrong further in, which the framework may hand on as plain text.
+    caught: BaseException | None = None
+    flagged = False
 
     def __init__(
         self, session: Session, scope: Scope, name: str, arguments: str, call_id: str | None
     ) -> None:
-        self.function: Function | None = None
-        self.called: Called | None = None
-        self.writes: bool | None = None
-        self.layers: dict[
-            HookLayer, str
-        ] = {}  # those that it is inside of now, with its name there
-        self.ended = self.paused = False
-        self.exists = True  # False where its registry says that it has no such tool
-        # What went wrong further in, which the framework may hand on as plain text.
-        self.caught: BaseException | None = None
-        self.flagged = False
-        now_ns = time_ns()
-        outer = scope.tool
-        asked = find_asked(session, scope, name, arguments, call_id)
-        self.run = run = find_run(session, scope, asked, now_ns)
-        if asked is not None and asked.turn.run is not run:
-            asked = None
-        if asked is not None:
-            name, arguments = asked.call.name, asked.call.arguments
-        self._parent_seq = outer.seq if outer and outer.run is run else None
-        parent = run.context_for_step(outer, bound=scope.run is not None)
-        during = streaming_turn(scope, run)
-        self._recorder = ToolRecorder(run, name, arguments, asked, call_id, parent, now_ns, during)
-        if asked is not None:
-            asked.seen = True
-        self.name: str = self._recorder.name
-        self.seq: int = self._recorder.seq
-        self.span = self._recorder.span
-        self.context = trace.set_span_in_context(self.span)
-        super().__init__(Scope(run, self), self.span)
-        run.begin(self, current_owner())
+        self._session = session
+        self.layers: dict[HookLayer, str] = {}  # those that it is inside now, with its name in each
+        caller, digest = session.callers.current(scope), input_hash(name, arguments)
+        event = ToolStarted(time_ns(), caller, scope, name, arguments, digest, call_id, ref(self))
+        self.tracked = tool = session.apply(session.assembler.tool_started, event)
+        try:
+            parent = session.parent_context(tool.run, caller, scope)
+            tool.span = StepSpan(spans.start_tool(session.tracer, parent, tool), parent)
+        except BaseException:
+            release(session, tool)
+            raise
+        self.bind(Scope(tool.run, tool), tool.span.span)
 
     def abandon(self) -> None:
         self._record(time_ns(), Result(), Failure("cancelled", "abandoned"), None, False)
@@ -91,8 +87,8 @@ class ToolUse(Activity):
 
     def _end(self, *how: Any) -> None:
         self.caught = None  # its traceback holds the program's frames
-        if self.run.session.interrupted:
-            self.run.session.defer(lambda: self._record(*how))
+        if interrupted():
+            self._session.defer(partial(self._record, *how))
         else:
             self._record(*how)
 
@@ -105,36 +101,35 @@ class ToolUse(Activity):
         error: BaseException | None,
         paused: bool,
     ) -> None:
-        with self.run.session:
-            if self.ended or self.run.closed:
-                return
-            self.ended = True
-            if failure and not self.exists and self._recorder.offered is None:
-                self._recorder.offered = False
-            try:
-                self._recorder.record(
-                    end_ns,
-                    result.text,
-                    failure,
-                    error=error,
-                    has_media=result.has_media,
-                    paused=paused,
-                    writes=self.writes,
-                    real=self.function is not None,
-                    called=self.called,
-                    parent_seq=self._parent_seq,
-                )
-            finally:
-                self.run.end(self)
+        session, tool = self._session, self.tracked
+        if tool.ended:
+            return
+        try:
+            summary = summarise_result(result.text, failure, result.has_media)
+            if (content := session.content) is not None:
+                span = tool.span.span
+                cut = content.tool(tool.run, tool.seq, span, tool.arguments, result.text, error)
+                summary = summary._replace(flags=summary.flags + cut)
+            problem = tool.requested.problem if tool.requested else None
+            if self.called and tool.requested and not tool.requested.call.freeform:
+                problem = judge_arguments(tool.arguments, tool.schema, *self.called, error)
+            tool.span.is_function = self.function is not None
+            event = ToolEnded(
+                end_ns, tool, summary, tool.span.id, paused, self.writes, self.exists, problem
+            )
+            session.apply(session.assembler.tool_ended, event)
+        finally:
+            if not tool.ended:
+                release(session, tool)
 
 
 class _SameTool(Activity):
-    """A layer further in. It adds what it knows to the step that an outer hook has begun."""
+    """An inner hook's view of a running tool. It adds what it knows to the outer hook's step."""
 
-    def __init__(self, use: ToolUse, layer: HookLayer, name: str) -> None:
-        self._use, self._layer = use, layer
-        use.layers[layer] = name
-        use.caught, use.flagged = None, False  # the layer above may be trying again
+    def __init__(self, tool: RunningTool, layer: HookLayer, name: str) -> None:
+        self._tool, self._layer = tool, layer
+        tool.layers[layer] = name
+        tool.caught, tool.flagged = None, False  # the layer above may be trying again
 
     def __enter__(self) -> None:
         pass
@@ -143,48 +138,55 @@ class _SameTool(Activity):
         pass
 
     def drop(self) -> None:
-        self._use.layers.pop(self._layer, None)
+        self._tool.layers.pop(self._layer, None)
 
     @shielded
     def finish(self, result: object = None, error: BaseException | None = None) -> None:
         self.drop()
         if error is not None:
-            _note(self._use, error)
+            _note(self._tool, error)
         elif type(result) is Returned and result.failed:
-            self._use.flagged = True
+            self._tool.flagged = True
 
 
 def _read(value: object) -> Result:
     try:
         return read_result(value)
-    except Exception:  # the program's own serializer failed, or another thread changed the value
+    except Exception as error:  # the program's serializer failed, or a thread changed the value
+        pass_on_interruption(error)
         return Result()
 
 
-def _note(use: ToolUse, error: BaseException) -> None:
-    if use.caught is None and not (use.ended or is_cancellation(error) or is_handover(error)):
-        use.caught = error
+def _note(tool: RunningTool, error: BaseException) -> None:
+    if tool.caught is None and not (
+        tool.tracked.ended or is_cancellation(error) or is_handover(error)
+    ):
+        tool.caught = error
+
+
+def current_tool() -> RunningTool | None:
+    return handle_of(current_scope().tool)  # type: ignore[no-any-return]
 
 
 @shielded
 def note_caught(error: BaseException) -> None:
     """A framework is about to turn the current tool's exception into text for the model."""
-    if (use := current_scope().tool) is not None:
-        _note(use, error)
+    if (tool := current_tool()) is not None:
+        _note(tool, error)
 
 
 def _innermost(function: Function) -> object:
     return inspect.unwrap(getattr(function, "__func__", function))
 
 
-def _is_same(outer: ToolUse, layer: HookLayer, name: str, function: Function | None) -> bool:
-    if name == outer.name or name in list(outer.layers.values()):
+def _is_same(outer: RunningTool, layer: HookLayer, name: str, function: Function | None) -> bool:
+    if name == outer.tracked.name or name in list(outer.layers.values()):
         return True
     if function is not None and outer.function is not None:
         return _innermost(function) is _innermost(outer.function)
     # Frameworks put the server's name in front of an MCP tool's.
     offers = "framework" in outer.layers and layer not in outer.layers
-    return offers and names_alike(outer.name, name)
+    return offers and names_alike(outer.tracked.name, name)
 
 
 @shielded
@@ -199,30 +201,29 @@ def begin_tool(
     exists: bool = True,
     within: Activity | None = None,
 ) -> Activity | None:
-    """None where we are off, or a tool calls itself. `within` is its run, if that is not here."""
+    """None where we are off, or a tool calls itself. `within` names a run that is not current."""
     session = state.active()
     if session is None:
         return None
     scope, name = current_scope(), short_name(name)
     if within and (run := within.scope.run) and run is not scope.run and not run.closed:
         scope = within.scope
-    use = scope.tool
+    tool: RunningTool | None = handle_of(scope.tool)
     activity: Activity | None
-    asks_for_tools = scope.turn is not None and bool(scope.turn.asked)
-    if use is not None and not asks_for_tools and _is_same(use, layer, name, function):
-        activity = None if layer in use.layers else _SameTool(use, layer, name)
+    asks_for_tools = scope.latest_call is not None and bool(scope.latest_call.requested)
+    if tool is not None and not asks_for_tools and _is_same(tool, layer, name, function):
+        activity = None if layer in tool.layers else _SameTool(tool, layer, name)
     else:
         settle_latest(session, scope)
         text = _as_text(arguments)
-        with session:
-            activity = use = ToolUse(session, scope, name, text, call_id)
-        use.layers[layer] = name
+        activity = tool = RunningTool(session, scope, name, text, call_id)
+        tool.layers[layer] = name
         # A framework makes the schema from the function, so those two cannot disagree.
         if function is not None and layer in ("registry", "function"):
-            use.called = Called(function, text)
-    use.function = function or use.function
-    use.writes = use.writes if writes is None else writes
-    use.exists &= exists
+            tool.called = function, text
+    tool.function = function or tool.function
+    tool.writes = tool.writes if writes is None else writes
+    tool.exists &= exists
     return activity
 
 
@@ -230,5 +231,6 @@ def _as_text(arguments: Callable[[], object]) -> str:
     try:
         value = arguments()
         return value if isinstance(value, str) else to_json(value)
-    except Exception:  # the program's own serializer failed
+    except Exception as error:  # the program's own serializer failed
+        pass_on_interruption(error)
         return "{}"

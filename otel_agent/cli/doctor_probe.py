@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from otel_agent.capture import state
+from otel_agent.capture.setup import Setup
 from otel_agent.integrations import libraries
 from otel_agent.integrations.clients import CLIENT_HOOKS
 from otel_agent.integrations.frameworks import FRAMEWORK_HOOKS
@@ -40,7 +41,7 @@ def main() -> None:
     results = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     settings = replace(load_settings()[0], store=None, replay=None)
-    state.turn_on(state.Setup(settings))
+    state.turn_on(Setup(settings))
     libraries.install_all()
     for library in sys.argv[1:]:
         shield.failures.clear()

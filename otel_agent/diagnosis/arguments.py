@@ -1,14 +1,14 @@
 """Check a tool call's arguments against its schema, and the schema against its function."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from otel_agent.diagnosis.schemas import TYPE_WORDS, declared_types, schema_problem, type_of
 from otel_agent.diagnosis.signatures import Signature, signature_of
-from otel_agent.records.steps import BadCall, Problem
+from otel_agent.records.steps import Problem
 from otel_agent.records.text import NOT_JSON, from_json, short_name
-from otel_agent.records.wire import Json, ToolCall
+from otel_agent.records.wire import Json
 
 MAX_CHECKED_CHARS = 1_000_000
 # Kinds of problem in which the schema and the function disagree, whatever the model sends.
@@ -118,19 +118,6 @@ def _disagreement(
 
 def _field_problem(kind: str, name: str) -> Problem:
     return Problem(kind, short_name(name))
-
-
-def bad_calls(calls: Iterable[ToolCall], schemas: Mapping[str, Json | None]) -> tuple[BadCall, ...]:
-    """The tool calls of a reply that could have crashed the program."""
-    found = []
-    for call in calls if schemas else ():
-        if call.name not in schemas:
-            found.append(BadCall(short_name(call.name), None))
-        elif not call.freeform and (
-            problem := argument_problem(call.arguments, schemas[call.name], None)
-        ):
-            found.append(BadCall(short_name(call.name), problem))
-    return tuple(found)
 
 
 def has_idempotency_key(arguments: str) -> bool:

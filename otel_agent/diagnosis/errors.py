@@ -9,6 +9,7 @@ from otel_agent.formats.error_codes import code_for
 from otel_agent.records.names import ErrorCode
 from otel_agent.records.steps import Failure, Raised
 from otel_agent.records.text import short_name
+from otel_agent.safety.shield import pass_on_interruption
 
 MAX_CHAIN = 8
 MAX_FRAMES = 12
@@ -60,7 +61,8 @@ def causes(error: BaseException) -> Iterator[BaseException]:
 def message_of(error: BaseException) -> str:
     try:
         return str(error)
-    except Exception:  # The program's own __str__ can fail.
+    except Exception as failure:  # The program's own __str__ can fail.
+        pass_on_interruption(failure)
         return ""
 
 

@@ -9,6 +9,7 @@ from otel_agent.records.text import digest_of
 
 MAX_CORRECTION_CHARS = 4_000
 MAX_CORRECTION_MESSAGES = 8
+MAX_PROBE_TOKENS = 16  # the lowest output limit that every API accepts
 
 # Words that blame the last reply.
 _COMPLAINT = re.compile(
@@ -25,7 +26,7 @@ _CUT = {"output_limit", "tool_arguments", "stream_incomplete"}
 
 
 def visible_failure(step: ModelStep) -> ErrorCode | None:
-    """Why the program had plain cause to ask again, if it had."""
+    """The fault in a call that the program itself could see, if there was one."""
     if step.failure is not None:
         return step.failure.code
     if step.verdict is not None:
@@ -35,29 +36,51 @@ def visible_failure(step: ModelStep) -> ErrorCode | None:
     return None
 
 
-def appended_text(before: Transcript, messages: Messages) -> str | None:
+def may_repeat(before: Transcript, after: Transcript) -> bool:
+    """Whether `after` could be `before` again, with or without something added."""
+    old, new = before.entries, after.entries
+    if not old or len(new) < len(old):
+        return not old
+    if len(new) > len(old):
+        return old[-1].digest == new[len(old) - 1].digest
+    return (
+        before.chain == after.chain or new[-1].chars > old[-1].chars or new[0].chars > old[0].chars
+    )
+
+
+def gives_cause_to_repeat(step: ModelStep, *, sent_quickly: bool) -> bool:
+    """Whether the very same request, sent after this call, is another try at it."""
+    if visible_failure(step) is None:
+        return False
+    if step.failure or step.verdict or step.defect or "tool_arguments" in step.flags:
+        return True
+    # The reply was only cut short. A health check wants that, and is sent again on a timer.
+    return sent_quickly and not 0 < (step.max_tokens or 0) <= MAX_PROBE_TOKENS
+
+
+def appended_text(before: Transcript, after: Transcript, messages: Messages) -> str | None:
     """What was added to the end of one message, where that is the only change."""
     count = len(before.entries)
     if count != len(messages) or not count:
         return None
     for index in (count - 1, 0):
-        old, text = before.entries[index], messages[index].text
+        old = before.entries[index]
         if (
-            len(text) > old.chars > 0
-            and digest_of(text[: old.chars]) == old.text_digest
-            and all(
-                at == index or messages.entry(at).digest == before.entries[at].digest
-                for at in range(count)
-            )
+            after.entries[index].chars > old.chars > 0
+            and before.entries[:index] == after.entries[:index]
+            and before.entries[index + 1 :] == after.entries[index + 1 :]
+            and digest_of((text := messages[index].text)[: old.chars]) == old.text_digest
         ):
             return text[old.chars :]
     return None
 
 
-def _appended_messages(before: Transcript, messages: Messages) -> tuple[str, bool] | None:
+def _appended_messages(
+    before: Transcript, after: Transcript, messages: Messages
+) -> tuple[str, bool] | None:
     """The short text that follows `before`, and whether a reply stands ahead of it."""
     added = range(len(before.entries), len(messages))
-    if not 0 < len(added) <= MAX_CORRECTION_MESSAGES or not before.opens(messages):
+    if not 0 < len(added) <= MAX_CORRECTION_MESSAGES or not before.roughly_opens(after):
         return None
     parts: list[str] = []
     kept_reply = False
@@ -74,7 +97,12 @@ def _appended_messages(before: Transcript, messages: Messages) -> tuple[str, boo
 
 
 def corrects(
-    before: Transcript, messages: Messages, step: ModelStep, *, sent_quickly: bool
+    before: Transcript,
+    after: Transcript,
+    messages: Messages,
+    step: ModelStep,
+    *,
+    sent_quickly: bool,
 ) -> bool:
     """Whether `messages` are `before` plus a short correction of the reply in `step`.
 
@@ -83,15 +111,15 @@ def corrects(
     if not 0 <= len(messages) - len(before.entries) <= MAX_CORRECTION_MESSAGES:
         return False
     failed = visible_failure(step) is not None
-    if (added := _appended_messages(before, messages)) is not None:
+    if (added := _appended_messages(before, after, messages)) is not None:
         text, kept_reply = added
         complains = _COMPLAINT.search(text) is not None
         if kept_reply:
-            # This is also the shape of every conversation, so it takes a failure and words.
+            # Every conversation has this shape, so the reply must have failed and been blamed.
             return failed and (complains or step.verdict is not None)
         is_question = text.rstrip().endswith(("?", "\N{FULLWIDTH QUESTION MARK}"))
         return complains or step.failure is not None or (sent_quickly and not is_question)
-    suffix = appended_text(before, messages)
+    suffix = appended_text(before, after, messages)
     if suffix is None or len(suffix) > MAX_CORRECTION_CHARS:
         return False
     # One item of a batch can begin with another: "apple", then "apple pie".
@@ -99,7 +127,7 @@ def corrects(
 
 
 def corrects_by_reference(messages: Messages, step: ModelStep) -> bool:
-    """The same for a request that names the reply, and sends only what is new."""
+    """Like `corrects`, for a request that names the reply by id and sends only what is new."""
     if visible_failure(step) is None or not 0 < len(messages) <= MAX_CORRECTION_MESSAGES:
         return False
     last = messages[len(messages) - 1]

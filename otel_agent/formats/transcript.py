@@ -1,9 +1,10 @@
-"""A request's messages as sizes and digests, built by reading only those that are new."""
+"""A request's messages as sizes and digests, which let us compare requests without their text."""
 
 import marshal
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from otel_agent.formats.history_cache import HistoryCache, Snapshot, copy_messages
 from otel_agent.records.names import ContextPart
 from otel_agent.records.steps import ContextTokens
 from otel_agent.records.text import as_hex, digest_of, measure, mix, short_name, to_json
@@ -11,15 +12,31 @@ from otel_agent.records.wire import Json, Message, Reader, Request
 
 MAX_TOOL_SETS = 128
 MAX_TOOLS_IN_CONTEXT = 64
+UNKNOWN_TOOL = "unknown"
 _TOKENS_PER_MESSAGE = 4
 _ROLES = {"system": 1, "user": 2, "assistant": 3, "tool": 4}
 
 
+class ResultEntry(NamedTuple):
+    """A tool's result, without its text."""
+
+    call_id: str
+    name: str
+    is_error: bool | None
+    digest: int
+    tokens: int
+
+
 class Entry(NamedTuple):
+    """A message, without its text."""
+
     digest: int
     role: str
     chars: int
     text_digest: int
+    tokens: int  # without its tool results
+    calls: tuple[tuple[str, str], ...]  # the id and name of each tool call
+    results: tuple[ResultEntry, ...]
 
 
 class ToolSet(NamedTuple):
@@ -52,73 +69,34 @@ def read_tool_set(reader: Reader, tools: Sequence[Any]) -> ToolSet:
 
 
 class Messages:
-    """A request's messages, each read at most once and only when asked for."""
+    """A request's messages, each parsed at most once and only when it is asked for."""
 
-    __slots__ = ("_entries", "_raw", "_read", "_reader")
+    __slots__ = ("_parsed", "raw", "reader")
 
     def __init__(self, reader: Reader, request: Request) -> None:
-        self._reader = reader
-        self._raw = list(request.messages)  # the program goes on appending to its own list
-        self._read: dict[int, Message] = {}
-        self._entries: dict[int, tuple[Entry, int, list[int]]] = {}
+        self.reader = reader
+        self.raw = list(request.messages)  # the program goes on appending to its own list
+        self._parsed: dict[int, Message] = {}
 
     def __len__(self) -> int:
-        return len(self._raw)
-
-    def raw(self, start: int = 0) -> list[Any]:
-        return self._raw[start:]
+        return len(self.raw)
 
     def __getitem__(self, index: int) -> Message:
-        message = self._read.get(index)
-        if message is None:
-            raw = self._raw[index]
-            message = raw if type(raw) is Message else self._reader.read_message(raw)
-            self._read[index] = message
+        if (message := self._parsed.get(index)) is None:
+            raw = self.raw[index]
+            message = raw if type(raw) is Message else self.reader.read_message(raw)
+            self._parsed[index] = message
         return message
-
-    def entry(self, index: int) -> Entry:
-        return self.measured(index)[0]
-
-    def measured(self, index: int) -> tuple[Entry, int, list[int]]:
-        """A message's entry, its tokens without tool results, and the tokens of each result."""
-        found = self._entries.get(index)
-        if found is None:
-            role, text, calls, results, media = self[index]
-            text_digest, tokens = measure(text)
-            digest = text_digest * 8 + _ROLES.get(role, 0)
-            result_tokens = []
-            for call in calls:
-                part, size = measure(f"{call.id} {call.name} {call.arguments}")
-                digest, tokens = mix(digest, part), tokens + size
-            for result in results:
-                part, size = measure(result.text)
-                digest = mix(digest, part)
-                result_tokens.append(size)
-            for item in media:
-                digest = mix(digest, digest_of(item))
-            entry = Entry(digest, role, len(text), text_digest)
-            found = self._entries[index] = entry, tokens + _TOKENS_PER_MESSAGE, result_tokens
-        return found
-
-    def last_reply(self) -> range:
-        """Where the model's last turn stands. Some formats spread it over several messages."""
-        stop = len(self._raw)
-        while stop and self[stop - 1].role != "assistant":
-            stop -= 1
-        start = stop
-        while start and self[start - 1].role == "assistant":
-            start -= 1
-        return range(start, stop)
 
 
 class Transcript(NamedTuple):
     entries: tuple[Entry, ...]
     chain: int  # digest of all entries, in order
     system: int  # digest of the system messages among them
-    tools: ToolSet
     sent: ContextTokens  # without tool definitions
-    held: ContextTokens | None  # what the server adds from an earlier response
-    previous_response_id: str | None
+    tools: ToolSet = NO_TOOLS
+    previous_response_id: str | None = None
+    held: ContextTokens | None = None  # what the server adds from an earlier response
 
     @property
     def digest(self) -> int:
@@ -135,9 +113,8 @@ class Transcript(NamedTuple):
     def context(self) -> ContextTokens:
         sent, held = self.sent, self.held
         if held is None:
-            if not self.tools.tokens:
-                return sent
-            held = _NOTHING
+            tools = self.tools.tokens
+            return ContextTokens(sent.system, tools, sent.history, sent.tool_results, sent.by_tool)
         by_tool = dict(held.by_tool)
         for name, tokens in sent.by_tool.items():
             _credit(by_tool, name, tokens)
@@ -149,22 +126,118 @@ class Transcript(NamedTuple):
             by_tool,
         )
 
-    def opens(self, messages: Messages) -> bool:
-        """Whether `messages` begin with these. A spot check, so that its cost does not grow."""
-        count = len(self.entries)
-        if count > len(messages):
-            return False
-        spots = range(count - 1, -1, -1) if count <= 6 else (count - 1, 0, 1, 2, count // 2)
-        return all(messages.entry(at).digest == self.entries[at].digest for at in spots)
+    def last_reply(self) -> range:
+        """Where the model's last turn stands. Some formats spread it over several messages."""
+        entries = self.entries
+        stop = len(entries)
+        while stop and entries[stop - 1].role != "assistant":
+            stop -= 1
+        start = stop
+        while start and entries[start - 1].role == "assistant":
+            start -= 1
+        return range(start, stop)
 
-    def equals(self, messages: Messages) -> bool:
-        return len(messages) == len(self.entries) and all(
-            messages.entry(at).digest == entry.digest for at, entry in enumerate(self.entries)
-        )
+    def opens(self, later: "Transcript") -> bool:
+        """Whether `later` begins with exactly these messages."""
+        return later.entries[: len(self.entries)] == self.entries
+
+    def roughly_opens(self, later: "Transcript") -> bool:
+        """The same, but some messages may differ, as when a program blanks old tool results."""
+        own, others = self.entries, later.entries
+        count = len(own)
+        if count > len(others):
+            return False
+        spots = range(count) if count <= 6 else (count - 1, 0, 1, 2, count // 2)
+        return all(others[at].digest == own[at].digest for at in spots)
+
+    def with_tool_names(self, names: Mapping[str, str]) -> "Transcript":
+        """Credit results to the tools of these call ids, whose calls only the server holds."""
+        return self._replace(sent=_sum_entries(self.entries, _EMPTY, dict(names))[2])
 
 
 _NOTHING = ContextTokens()
-_EMPTY = Transcript((), 0, 0, NO_TOOLS, _NOTHING, None, None)
+_EMPTY = Transcript((), 0, 0, _NOTHING)
+
+
+def read_transcript(
+    messages: Messages,
+    tools: ToolSet,
+    previous_response_id: str | None = None,
+    cache: HistoryCache[Transcript] | None = None,
+) -> Transcript:
+    """With a `cache`, only the messages that are new or changed are read."""
+    raw = messages.raw
+    if cache is None or len(raw) <= 2:
+        entries = _entries(messages, 0)
+        return Transcript(entries, *_sum_entries(entries, _EMPTY, {}), tools, previous_response_id)
+
+    # The opening messages tell conversations apart. A wrong match only costs time.
+    key = hash((messages.reader.name, messages[0], messages[1]))
+    copies, size, base = cache.get(key) or ([], 0, _EMPTY)
+    known = min(len(copies), len(raw))
+    entries = base.entries
+    if copies != raw[:known]:
+        copies, edited, base = copies[:known], list(entries[:known]), _EMPTY
+        for index in range(known):
+            if copies[index] != raw[index]:
+                edited[index] = _entry(messages[index])
+                (copies[index],), added = copy_messages(raw[index : index + 1])
+                size += added  # what it replaces is not taken off, so this errs on the safe side
+        entries = tuple(edited)
+    entries += _entries(messages, known)
+    transcript = Transcript(entries, *_sum_entries(entries, base, {}), tools, previous_response_id)
+    new_copies, added = copy_messages(raw[known:])
+    cache.put(key, Snapshot(copies + new_copies, size + added, transcript))
+    return transcript
+
+
+def _entries(messages: Messages, start: int) -> tuple[Entry, ...]:
+    return tuple(map(_entry, map(messages.__getitem__, range(start, len(messages.raw)))))
+
+
+def _entry(message: Message) -> Entry:
+    role, text, calls, results, media = message
+    text_digest, tokens = measure(text) if text else (0, 0)
+    digest = text_digest * 8 + _ROLES.get(role, 0)
+    named, measured = [], []
+    for call_id, name, arguments, _ in calls:
+        part, size = measure(f"{call_id} {name} {arguments}")
+        digest, tokens = mix(digest, part), tokens + size
+        named.append((call_id, name))
+    for call_id, result, name, is_error, _ in results:
+        part, size = measure(result)
+        digest = mix(digest, part)
+        measured.append(ResultEntry(call_id, name, is_error, part, size))
+    for item in media:
+        digest = mix(digest, digest_of(item))
+    tokens += _TOKENS_PER_MESSAGE
+    return Entry(digest, role, len(text), text_digest, tokens, tuple(named), tuple(measured))
+
+
+def _sum_entries(
+    entries: tuple[Entry, ...], base: Transcript, names: dict[str, str]
+) -> tuple[int, int, ContextTokens]:
+    """The `chain`, `system` and `sent` of `entries`, which begin with those of `base`."""
+    chain, system = base.chain, base.system
+    system_tokens, history = base.sent.system, base.sent.history
+    by_tool = base.sent.by_tool.copy()
+    for digest, role, _, _, tokens, calls, results in entries[len(base.entries) :]:
+        chain = mix(chain, digest)
+        if role == "system":
+            system, system_tokens = mix(system, digest), system_tokens + tokens
+            continue
+        history += tokens
+        if calls:
+            names.update(calls)
+        for result in results:
+            name = result.name or names.get(result.call_id)
+            if not name and base is not _EMPTY:  # its call may be among the earlier messages
+                return _sum_entries(entries, _EMPTY, {})
+            if name in by_tool:
+                by_tool[name] += result.tokens
+            else:
+                _credit(by_tool, short_name(name or UNKNOWN_TOOL), result.tokens)
+    return chain, system, ContextTokens(system_tokens, 0, history, sum(by_tool.values()), by_tool)
 
 
 def _credit(by_tool: dict[str, int], name: str, tokens: int) -> None:
@@ -173,51 +246,14 @@ def _credit(by_tool: dict[str, int], name: str, tokens: int) -> None:
     by_tool[name] = by_tool.get(name, 0) + tokens
 
 
-def read_transcript(
-    messages: Messages,
-    tools: ToolSet,
-    previous_response_id: str | None = None,
-    *,
-    base: Transcript | None = None,
-    held: ContextTokens | None = None,
-    tool_names: Mapping[str, str] | None = None,
-) -> Transcript:
-    """Read `messages`, of which `base` is known to be the beginning."""
-    base = base or _EMPTY
-    chain, system = base.chain, base.system
-    system_tokens, history = base.sent.system, base.sent.history
-    by_tool = dict(base.sent.by_tool)
-    names = dict(tool_names or ())
-    entries = []
-    for index in range(len(base.entries), len(messages)):
-        entry, tokens, result_tokens = messages.measured(index)
-        entries.append(entry)
-        chain = mix(chain, entry.digest)
-        if entry.role == "system":
-            system, system_tokens = mix(system, entry.digest), system_tokens + tokens
-            continue
-        history += tokens
-        message = messages[index]
-        for call in message.tool_calls:
-            names[call.id] = call.name
-        if result_tokens:
-            for result, size in zip(message.tool_results, result_tokens, strict=True):
-                name = result.name or names.get(result.call_id) or "unknown"
-                _credit(by_tool, name if name in by_tool else short_name(name), size)
-    sent = ContextTokens(system_tokens, 0, history, sum(by_tool.values()), by_tool)
-    return Transcript(
-        base.entries + tuple(entries), chain, system, tools, sent, held, previous_response_id
-    )
-
-
-def changed_prefix(before: Transcript, after: Transcript, *, extends: bool) -> ContextPart | None:
+def changed_prefix(before: Transcript, after: Transcript) -> ContextPart | None:
     """The first part, in the order in which providers cache them, that did not stay as it was."""
     if before.tools.digest != after.tools.digest:
         return "tool_definitions"
-    if extends:
-        return None
     if after.previous_response_id is not None:
         return "system" if after.system and after.system != before.system else None
+    if before.opens(after):
+        return None
     for old, new in zip(before.entries, after.entries, strict=False):
         if old.digest != new.digest:
             return "system" if "system" in (old.role, new.role) else "history"
@@ -227,6 +263,8 @@ def changed_prefix(before: Transcript, after: Transcript, *, extends: bool) -> C
 def was_trimmed(before: Transcript, after: Transcript, reply_at: int) -> bool:
     """Whether messages that `before` sent are gone from ahead of the reply to it."""
     if before.previous_response_id is not None or after.previous_response_id is not None:
+        return False
+    if before.opens(after):
         return False
     kept = sum(entry.role != "system" for entry in after.entries[:reply_at])
     return kept < sum(entry.role != "system" for entry in before.entries)

@@ -1,12 +1,13 @@
 """Replace attributes of other libraries, and put them back."""
 
+import inspect
 import sys
 from collections.abc import Callable
 from functools import update_wrapper
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
-from wrapt import CallableObjectProxy
+from wrapt import CallableObjectProxy, FunctionWrapper
 
 from otel_agent.safety.shield import warn_once
 
@@ -22,7 +23,7 @@ class Hook(NamedTuple):
 class _BindsFirstArgument(CallableObjectProxy):  # type: ignore[misc,type-arg,unused-ignore]
     """Lets our wrappers call another library's method wrapper as `original(self, ...)`.
 
-    A wrapt wrapper learns its instance only by being bound to it, as Python does on lookup.
+    A wrapper that is not a function learns its instance only by being bound, as on a lookup.
     """
 
     def __call__(self, instance: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -32,13 +33,24 @@ class _BindsFirstArgument(CallableObjectProxy):  # type: ignore[misc,type-arg,un
         return self if instance is None else MethodType(self, instance)
 
 
+class _Patch(NamedTuple):
+    key: tuple[Any, str, Any]  # the owner, the name, and the code that made the wrapper
+    original: Any
+    wrapper: Any
+
+
+# Wrappers that we could not take out from under another library's. They do nothing while we are
+# off, and serve again when we are back on, because a second wrapper would count everything twice.
+_stranded: dict[tuple[Any, str, Any], _Patch] = {}
+
+
 class Patches:
-    """One library's patches. A wrapper that cannot be removed goes inert when we are off."""
+    """One library's patches."""
 
     def __init__(self, library: str) -> None:
         self.library = library
         self.missing: list[str] = []
-        self._undo: list[tuple[Any, str, Any, Any]] = []
+        self._made: list[_Patch] = []
 
     def wrap(self, module: str, path: str, make: Wrap, *, optional: bool = False) -> bool:
         """Replace `module.path` with `make(original)`. The module must be imported already."""
@@ -51,11 +63,21 @@ class Patches:
             if not optional:
                 self.report_missing(f"{module}.{path}")
             return False
+        key = owner, name, getattr(inspect.unwrap(make), "__code__", make)
+        if (patch := _stranded.pop(key, None)) is not None:
+            self._made.append(patch)
+            return True
+        # Ours goes under any wrapt wrappers. It then sees the library's own objects, and their
+        # owner can still remove them, which it does only if it finds them on top.
+        holder, attribute = owner, name
+        while issubclass(type(original), FunctionWrapper):
+            holder, attribute, original = original, "__wrapped__", original.__wrapped__
         needs_binding = isinstance(owner, type) and type(original) is not FunctionType
-        below = _BindsFirstArgument(original) if needs_binding else original
-        wrapper = update_wrapper(make(below), original)
-        setattr(owner, name, wrapper)
-        self._undo.append((owner, name, original, wrapper))
+        wrapper = update_wrapper(
+            make(_BindsFirstArgument(original) if needs_binding else original), original
+        )
+        setattr(holder, attribute, wrapper)
+        self._made.append(_Patch(key, original, wrapper))
         return True
 
     def report_missing(self, what: str) -> None:
@@ -67,10 +89,24 @@ class Patches:
         )
 
     def undo(self) -> None:
-        while self._undo:
-            owner, name, original, wrapper = self._undo.pop()
-            if vars(owner).get(name) is wrapper:  # else someone has wrapped ours
-                setattr(owner, name, original)
+        while self._made:
+            patch = self._made.pop()
+            if not _remove(patch):
+                _stranded[patch.key] = patch
+
+
+def _remove(patch: _Patch) -> bool:
+    owner, name, _ = patch.key
+    above = vars(owner).get(name)
+    if above is patch.wrapper:
+        setattr(owner, name, patch.original)
+        return True
+    while issubclass(type(above), FunctionWrapper):
+        if above.__wrapped__ is patch.wrapper:
+            above.__wrapped__ = patch.original
+            return True
+        above = above.__wrapped__
+    return above is patch.original  # someone has put that back already
 
 
 def installed_version(library: str) -> str | None:

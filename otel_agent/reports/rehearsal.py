@@ -71,7 +71,9 @@ class Rehearsal:
             for record in records:
                 parent = runs.get(record.identity.parent_id)
                 above = [*parent.above, parent] if parent else []
-                run = runs[record.identity.id] = _Run(family, Progress(self._limits), above)
+                run = runs[record.identity.id] = _Run(
+                    family, Progress(self._limits, record.identity.kind), above
+                )
                 for step, start_ns, end_ns, calls in _timed_steps(record):
                     event = _Event(start_ns, True, next(self._order), run, step, end_ns, calls)
                     heappush(self._events, event)

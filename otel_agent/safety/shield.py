@@ -7,6 +7,7 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 from otel_agent.records.guard_errors import GuardError
+from otel_agent.safety.signals import raised_by_signal_handler
 
 MAX_WARNINGS = 256
 
@@ -25,7 +26,14 @@ def warn_once(key: str, message: str, level: int = logging.WARNING) -> None:
         logger.log(level, "otel_agent: %s", message)
 
 
+def pass_on_interruption(error: Exception) -> None:
+    """Call this first in any broad `except`. What a signal handler raised is the program's."""
+    if raised_by_signal_handler(error):
+        raise error
+
+
 def absorb(where: str, error: Exception) -> None:
+    pass_on_interruption(error)
     failures[where] += 1
     if failures[where] == 1:
         last_failure[:] = [error]
@@ -40,7 +48,7 @@ def absorb(where: str, error: Exception) -> None:
 
 
 def shielded(function: Callable[P, R]) -> Callable[P, R | None]:
-    """Returns None where `function` would have raised. Only a guard's error passes."""
+    """Return None where `function` would have raised, unless a guard or a signal stopped it."""
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R | None:

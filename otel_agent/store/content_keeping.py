@@ -3,35 +3,35 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
+from otel_agent.assembly.events import CallStarted
+from otel_agent.assembly.tracked import OpenRun, TrackedCall
+from otel_agent.formats.transcript import Entry, Messages
 from otel_agent.records.steps import RunRecord
 from otel_agent.records.text import to_json
-from otel_agent.records.wire import Message
+from otel_agent.records.wire import Endpoint, Json, Message, Reply
+from otel_agent.safety.locks import new_lock
 from otel_agent.safety.shield import shielded
 from otel_agent.settings.definitions import Settings
 from otel_agent.store.evidence import AnyPiece, CallEvidence, ContentToStore, RunNotes, ToolEvidence
 from otel_agent.store.kept_text import Cutter, options_of
 
-if TYPE_CHECKING:
-    from otel_agent.assembly.runs import Run
-    from otel_agent.capture.calls import ModelCall
-
 # In multiples of the limit on one text.
 REPLY_TEXTS = 16  # a stream is mostly framing
 RUN_TEXTS = 32
-PROCESS_TEXTS = 128
+PROCESS_TEXTS = 104  # with the history cache and the runs themselves, this stays under 128
 MIN_TEXT_BYTES = 1_000_000  # for the bounds above: a lower limit on texts does not shrink them
-CONVERSATIONS = 4  # of one run, whose next request is recognised
+CONVERSATIONS = 4  # of one run, whose next request is stored as what it adds
 _PIECE_BYTES = 1_000  # about what a step's objects take, without their text
 _MESSAGE_BYTES = 700
-_MAX_DEPTH = 12
+
+lock = new_lock()
 
 
-class _Sent(NamedTuple):
+class _SentRequest(NamedTuple):
     seq: int
-    copies: list[Any]
-    weight: int  # of media and of uncut text, which only these copies keep alive
+    entries: tuple[Entry, ...]
 
 
 @dataclass(slots=True, eq=False)
@@ -44,34 +44,35 @@ class RunContent:
     unsaved: dict[int, AnyPiece] = field(default_factory=dict)
     messages: dict[Message, Message] = field(default_factory=dict)
     tools: tuple[int, str] = (0, "")
-    sent: deque[_Sent] = field(default_factory=deque)
-    # Sound sub-agents, which are evidence only if this run turns out to need it.
+    sent: deque[_SentRequest] = field(default_factory=lambda: deque(maxlen=CONVERSATIONS))
+    # Healthy sub-agents, whose content is stored only if this run turns out to need it.
     children: list[ContentToStore] = field(default_factory=list)
     troubled: bool = False
+    stored: bool = False  # the run has ended, so whatever comes later is not kept
+
+    def clear(self) -> None:
+        self.pieces, self.unsaved, self.messages, self.children = {}, {}, {}, []
+        self.tools = 0, ""
+        self.sent.clear()
 
 
-def _copy(value: Any, sizes: list[int], depth: int = _MAX_DEPTH) -> Any:
-    """New lists and dicts around the same strings, so that `==` shows an edit in place."""
-    kind = type(value)
-    if kind is str:
-        sizes.append(len(value))
-    elif kind is dict and depth:
-        return {key: _copy(item, sizes, depth - 1) for key, item in value.items()}
-    elif kind is list and depth:
-        return [_copy(item, sizes, depth - 1) for item in value]
-    elif kind is bytes:
-        sizes.append(len(value))
-    return value
+def _in_common(old: tuple[Entry, ...], new: tuple[Entry, ...]) -> int:
+    if old == new[: len(old)]:
+        return len(old)
+    return next(
+        (at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), len(new)
+    )
 
 
-def _in_common(copies: list[Any], raw: list[Any]) -> int:
-    try:
-        if copies == raw[: len(copies)]:
-            return len(copies)
-        pairs = enumerate(zip(copies, raw, strict=False))
-        return next((at for at, (old, new) in pairs if old != new), len(raw))
-    except (ValueError, TypeError, RecursionError):  # such as an array, which has no plain answer
-        return 0
+def _find_base(held: RunContent, piece: CallEvidence, entries: tuple[Entry, ...]) -> None:
+    """Point `piece` to the earlier request that has the most opening messages in common with it."""
+    base = None
+    for sent in held.sent:
+        if (count := _in_common(sent.entries, entries)) > piece.shared:
+            base, piece.base, piece.shared = sent, sent.seq, count
+    if base is not None and piece.shared == len(base.entries):  # the same conversation goes on
+        held.sent.remove(base)
+    held.sent.appendleft(_SentRequest(piece.seq, entries))
 
 
 def _has_trouble(record: RunRecord) -> bool:
@@ -93,13 +94,16 @@ class ContentKeeper:
         self._open: dict[RunContent, None] = {}  # the least recently used first
         self._size = 0
 
-    def _held(self, run: "Run") -> RunContent:
+    def _held(self, run: OpenRun) -> RunContent:
         if run.evidence is None:
             run.evidence = RunContent(RunNotes(text_bytes=self._limit, scrubbing=self._scrubs))
         held: RunContent = run.evidence
         return held
 
     def _grow(self, held: RunContent, size: int) -> None:
+        if held.stored:
+            held.clear()
+            return
         held.size += size
         self._size += size
         self._open.pop(held, None)
@@ -117,10 +121,9 @@ class ContentKeeper:
         if not held.notes.dropped:
             self._dropped("run_content", 1)
         held.notes.dropped = True
-        held.pieces, held.unsaved, held.messages, held.children = {}, {}, {}, []
-        held.tools, held.sent = (0, ""), deque()
+        held.clear()
 
-    def _with_room(self, run: "Run") -> RunContent:
+    def _with_room(self, run: OpenRun) -> RunContent:
         """A run that has filled its room starts again, as its latest steps matter most."""
         held = self._held(run)
         if held.size > RUN_TEXTS * self._unit:
@@ -130,111 +133,103 @@ class ContentKeeper:
     def _add(self, held: RunContent, piece: AnyPiece, cutter: Cutter, size: int = 0) -> None:
         piece.cut = piece.cut or cutter.was_cut
         held.pieces[piece.seq] = held.unsaved[piece.seq] = piece
-        self._grow(held, cutter.chars + size)
+        self._grow(held, cutter.size + size)
 
     @shielded
-    def request(self, call: "ModelCall") -> None:
-        held, cutter = self._with_room(call.run), Cutter(self._limit)
-        piece = CallEvidence(seq=call.turn.seq, format=call.reader.name)
-        piece.endpoint = f"{call.endpoint.host}:{call.endpoint.port}"
-        piece.options = cutter(options_of(call.body))
-        if (digest := call.turn.transcript.tools.digest) != held.tools[0]:
-            held.tools = digest, cutter(to_json(call.request.tools)) if digest else ""
-        piece.tools = held.tools[1]
-        size = self._read_messages(held, piece, call, cutter)
-        self._add(held, piece, cutter, size + _PIECE_BYTES)
+    def request(
+        self, call: TrackedCall, started: CallStarted, endpoint: Endpoint, body: Json
+    ) -> None:
+        cutter, digest = Cutter(self._limit), call.transcript.tools.digest
+        piece = CallEvidence(seq=call.seq, format=started.messages.reader.name)
+        piece.endpoint = f"{endpoint.host}:{endpoint.port}"
+        piece.options = cutter(options_of(body))
+        with lock:
+            held = self._with_room(call.run)
+            if digest != held.tools[0]:
+                held.tools = digest, cutter(to_json(started.request.tools)) if digest else ""
+            piece.tools = held.tools[1]
+            _find_base(held, piece, call.transcript.entries)
+            size = self._read_new_messages(held, piece, started.messages, cutter)
+            self._add(held, piece, cutter, size + _PIECE_BYTES)
 
-    def _read_messages(
-        self, held: RunContent, piece: CallEvidence, call: "ModelCall", cutter: Cutter
+    def _read_new_messages(
+        self, held: RunContent, piece: CallEvidence, messages: Messages, cutter: Cutter
     ) -> int:
         """Returns the memory that this takes, beside the text that `cutter` counts."""
-        raw, before, shared = call.messages.raw(), None, 0
-        for sent in held.sent:
-            if (count := _in_common(sent.copies, raw)) > shared:
-                before, shared = sent, count
-                if count == len(sent.copies):
-                    break
-        piece.base, piece.shared = before.seq if before else 0, shared
         added, size, most = [], 0, RUN_TEXTS * self._unit // 2
-        for index in range(shared, len(raw)):
-            chars = cutter.chars
-            if chars + size > most:  # a history too large to hold keeps only the starts of texts
+        for index in range(piece.shared, len(messages)):
+            text_size = cutter.size
+            if text_size + size > most:  # of a history too large to hold, keep how each text starts
                 cutter.limit = min(cutter.limit, 200)
-            message = cutter.message(call.messages[index])
+            message = cutter.message(messages[index])
             known = held.messages.setdefault(message, message)
             if known is message:
                 size += _MESSAGE_BYTES
             else:
-                cutter.chars, size = chars, size + 8
+                cutter.size, size = text_size, size + 8
             added.append(known)
         piece.added = tuple(added)
-
-        sizes: list[int] = []
-        copies = (before.copies[:shared] if before else []) + _copy(raw[shared:], sizes)
-        weight = max(sum(sizes) - cutter.chars, 0)
-        if before is not None and shared == len(before.copies):  # the same conversation goes on
-            held.sent.remove(before)
-            weight, size = weight + before.weight, size - before.weight
-        elif len(held.sent) >= CONVERSATIONS:
-            size -= held.sent.pop().weight
-        if weight <= most // CONVERSATIONS:
-            held.sent.appendleft(_Sent(piece.seq, copies, weight))
-            size += weight
         return size
 
     @shielded
     def reply(
-        self, call: "ModelCall", error: BaseException | None, errors: tuple[str, ...]
+        self,
+        call: TrackedCall,
+        reply: Reply | None,
+        received: bytes | Json | None,
+        errors: tuple[str, ...],
     ) -> None:
-        held, cutter = self._held(call.run), Cutter(self._limit)
-        piece = held.pieces.get(call.turn.seq)
-        if not isinstance(piece, CallEvidence):
+        held, cutter = call.run.evidence, Cutter(self._limit)
+        if not isinstance(piece := held and held.pieces.get(call.seq), CallEvidence):
             return
         piece.errors = tuple(map(cutter, errors))
-        if call.reply is not None:
-            piece.reply_text = cutter(call.reply.text)
-            piece.tool_calls = cutter.calls(call.reply.tool_calls)
-        raw = call.raw_reply
-        if raw is None:  # the body of an HTTP error, if the client has read it
-            raw = getattr(getattr(error, "response", None), "_content", None)
+        if reply is not None:
+            piece.reply_text = cutter(reply.text)
+            piece.tool_calls = cutter.calls(reply.tool_calls)
         whole = Cutter(REPLY_TEXTS * self._limit)
-        if isinstance(raw, bytes):
-            piece.raw_reply = whole(raw.decode("utf-8", "replace"))
-        elif call.reply_body is not None:
-            piece.raw_reply, piece.rebuilt = whole(to_json(call.reply_body)), True
+        if isinstance(received, bytes):
+            piece.raw_reply = whole(received.decode("utf-8", "replace"))
+        elif received is not None:
+            piece.raw_reply, piece.rebuilt = whole(to_json(received)), True
         piece.reply_cut = whole.was_cut
         piece.cut = piece.cut or whole.was_cut
-        self._add(held, piece, cutter, whole.chars)
+        with lock:
+            if call.seq in held.pieces:  # else another thread has let the run's content go
+                self._add(held, piece, cutter, whole.size)
 
     @shielded
     def tool(
-        self, run: "Run", seq: int, arguments: str, result: str | None, errors: tuple[str, ...]
+        self, run: OpenRun, seq: int, arguments: str, result: str | None, errors: tuple[str, ...]
     ) -> None:
         cutter = Cutter(self._limit)
         piece = ToolEvidence(seq=seq, arguments=cutter(arguments))
         piece.result = None if result is None else cutter(result)
         piece.errors = tuple(map(cutter, errors))
-        self._add(self._with_room(run), piece, cutter, _PIECE_BYTES)
+        with lock:
+            self._add(self._with_room(run), piece, cutter, _PIECE_BYTES)
 
     @shielded
-    def verdict(self, run: "Run", seq: int, message: str | None, actual: str | None) -> None:
-        piece = run.evidence and run.evidence.pieces.get(seq)
-        if isinstance(piece, CallEvidence):
-            cutter = Cutter(self._limit)
-            piece.rejection, piece.refused = message and cutter(message), actual and cutter(actual)
-            self._add(run.evidence, piece, cutter)
+    def verdict(self, call: TrackedCall, message: str | None, actual: str | None) -> None:
+        with lock:
+            held, cutter = self._held(call.run), Cutter(self._limit)
+            if isinstance(piece := held.pieces.get(call.seq), CallEvidence):
+                piece.rejection = message and cutter(message)
+                piece.refused = actual and cutter(actual)
+                self._add(held, piece, cutter)
 
     @shielded
-    def escaped(self, run: "Run", errors: tuple[str, ...]) -> None:
-        held, cutter = self._held(run), Cutter(self._limit)
-        held.notes.errors = tuple(map(cutter, errors))
-        held.notes.cut = cutter.was_cut
-        self._grow(held, cutter.chars)
+    def escaped(self, run: OpenRun, errors: tuple[str, ...]) -> None:
+        with lock:
+            held, cutter = self._held(run), Cutter(self._limit)
+            held.notes.errors = tuple(map(cutter, errors))
+            held.notes.cut = cutter.was_cut
+            self._grow(held, cutter.size)
 
     @shielded
     def to_store(
-        self, run: "Run", record: RunRecord, still_open: bool
+        self, run: OpenRun, record: RunRecord, still_open: bool
     ) -> list[ContentToStore] | None:
+        """The caller holds `lock`."""
         held = self._held(run)
         held.troubled = held.troubled or (not self._all and _has_trouble(record))
         wanted = self._all or held.troubled
@@ -244,14 +239,16 @@ class ContentKeeper:
         pieces = (held.unsaved if still_open else held.pieces).values()
         size = held.size * len(pieces) // max(len(held.pieces), 1) if still_open else held.size
         own = ContentToStore(record.identity.id, (held.notes, *pieces), self._secrets, size)
-        parcels, held.unsaved = [own, *held.children], {}
+        contents, held.unsaved = [own, *held.children], {}
         if still_open:
-            return parcels[:1]
+            return contents[:1]
         self._forget(held)
-        if run.parent is not None and not run.parent.closed and not self._all:
+        held.clear()
+        held.stored = True
+        if run.parent is not None and not self._all:
             above = self._with_room(run.parent)
             above.troubled = above.troubled or wanted
             if not wanted:
-                above.children += parcels
+                above.children += contents
                 self._grow(above, size)
-        return parcels if wanted else None
+        return contents if wanted else None

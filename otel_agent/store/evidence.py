@@ -168,7 +168,7 @@ class _Packer:
         self._changed = False
 
     def _text(self, text: str) -> tuple[Any, bool]:
-        clean = scrub(text, self._secrets) if self._scrubs and len(text) > 6 else text
+        clean = scrub(text, self._secrets) if self._scrubs and len(text) > 4 else text
         if len(clean) < SHARED_CHARS:
             return clean, clean != text
         data = clean.encode()

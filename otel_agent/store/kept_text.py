@@ -16,12 +16,12 @@ def options_of(body: Json) -> str:
 
 
 class Cutter:
-    """Cuts texts to one limit, and counts what it gave out."""
+    """Cuts texts to one limit, and counts the bytes of memory that the results take."""
 
-    __slots__ = ("chars", "limit", "was_cut")
+    __slots__ = ("limit", "size", "was_cut")
 
     def __init__(self, limit: int) -> None:
-        self.limit, self.chars, self.was_cut = limit, 0, False
+        self.limit, self.size, self.was_cut = limit, 0, False
 
     def __call__(self, text: str) -> str:
         if len(text) > self.limit or not text.isascii():
@@ -29,8 +29,8 @@ class Cutter:
             if was_cut:
                 self.was_cut = True
                 head += f"\n[cut: {len(text):,} characters in all, {as_hex(digest_of(text))}]"
-            text = text if head == text else head  # the program's own copy takes no more memory
-        self.chars += len(text)
+            text = text if head == text else head  # sharing the program's string saves memory
+        self.size += text.__sizeof__() if text else 0
         return text
 
     def calls(self, calls: tuple[ToolCall, ...]) -> tuple[ToolCall, ...]:

@@ -7,7 +7,6 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-BUSY_SECONDS = 2.0
 _TABLE = """CREATE TABLE IF NOT EXISTS spend (
     day TEXT, currency TEXT, amount REAL NOT NULL, PRIMARY KEY (day, currency)
 )"""
@@ -22,15 +21,20 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def add_spend(path: Path, currency: str, amount: float = 0.0) -> float:
+def today() -> str:
+    return datetime.now(UTC).date().isoformat()
+
+
+def add_spend(path: Path, currency: str, amount: float, wait: float) -> float:
     """Add `amount` to today (UTC) and return the day's total. Raises OSError or sqlite3.Error."""
-    key = datetime.now(UTC).date().isoformat(), currency
+    key = today(), currency
     if not path.exists():
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.touch(mode=0o600)
-    with _no_fork, closing(sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)) as db:
-        db.execute("PRAGMA synchronous = OFF")  # a killed process loses nothing; only the OS can
+    with _no_fork, closing(sqlite3.connect(path, timeout=wait, isolation_level=None)) as db:
+        db.execute("PRAGMA synchronous = OFF")  # only a crash of the machine can lose a write
         db.execute(_TABLE)
+        db.execute("BEGIN")  # so that an error always means that nothing was added
         if amount:
             db.execute(
                 "INSERT INTO spend VALUES (?, ?, ?)"
@@ -38,4 +42,5 @@ def add_spend(path: Path, currency: str, amount: float = 0.0) -> float:
                 (*key, amount),
             )
         row = db.execute("SELECT amount FROM spend WHERE day = ? AND currency = ?", key).fetchone()
+        db.execute("COMMIT")
     return float(row[0]) if row else 0.0

@@ -14,7 +14,7 @@ from otel_agent.store.database import StoreError, explain_error, open_store, sto
 from otel_agent.store.evidence import ContentToStore, Packed, pack, write_evidence
 from otel_agent.store.runs import prune_runs, write_run
 
-MAX_QUEUED_RUNS = 10_000
+MAX_QUEUED_RUNS = 25_000  # more than can be open, since they all close at exit
 MAX_QUEUED_CONTENT = 256_000_000  # bytes
 BATCH_SECONDS = 0.25
 BATCH_RUNS = 200  # in one transaction, so that other processes get their turn
@@ -28,7 +28,7 @@ _PAUSE_SECONDS = 0.02
 
 class _Save(NamedTuple):
     record: RunRecord
-    parcels: list[ContentToStore]
+    contents: list[ContentToStore]
     still_open: bool
 
 
@@ -50,39 +50,43 @@ class Writer:
         self._settings, self._warn, self._dropped, self._absorb = settings, warn, dropped, absorb
         self._queue: list[_Save] = []
         self._content = 0  # bytes queued or being written
-        self._changed = threading.Condition()
-        self._queued = self._finished = self._hurried = 0  # counts of saves
+        # Taken directly, because Ctrl-C can land inside a `Condition` and leave its lock held.
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
+        self._queued = self._finished = self._hurried = self._written = 0  # counts of saves
         self._failed = self._closed = False
         self._next_prune = 0.0
-        # Started now: Python refuses new threads once it has begun to exit.
+
+    def start(self) -> None:
+        """Call this early, since Python refuses new threads once it has begun to exit."""
         threading.Thread(target=self._work, name="otel_agent store", daemon=True).start()
 
     def save(
         self,
         record: RunRecord,
-        parcels: list[ContentToStore] | None = None,
+        contents: list[ContentToStore] | None = None,
         *,
         still_open: bool = False,
     ) -> None:
-        parcels = parcels or []
-        with self._changed:
+        contents = contents or []
+        with self._lock:
             if len(self._queue) >= MAX_QUEUED_RUNS:
                 self._dropped("stored_run", int(not still_open))
                 self._warn("store queue", "the store cannot keep up; some runs are not stored")
                 return
-            if parcels and self._content > MAX_QUEUED_CONTENT:
+            if contents and self._content > MAX_QUEUED_CONTENT:
                 self._dropped("run_content", 1)
                 self._warn("store content", "the store cannot keep up; some content is not stored")
-                parcels = []
-            self._content += sum(parcel.size for parcel in parcels)
-            self._queue.append(_Save(record, parcels, still_open))
+                contents = []
+            self._content += sum(each.size for each in contents)
+            self._queue.append(_Save(record, contents, still_open))
             self._queued += 1
             if len(self._queue) == 1:
                 self._changed.notify_all()
 
     def flush(self, timeout: float) -> bool:
         """Whether all that was saved before now is written. Later saves are not waited for."""
-        with self._changed:
+        with self._lock:
             self._hurried = wanted = self._queued
             self._changed.notify_all()
             done = self._changed.wait_for(lambda: self._finished >= wanted, timeout)
@@ -91,16 +95,28 @@ class Writer:
             self._warn("store", f"{self.path} is locked or slow; the last runs may not be stored")
         return done and not failed
 
-    def close(self, timeout: float) -> None:
-        self.flush(timeout)
-        with self._changed:
+    def finish(self) -> None:
+        """Wait until all is written, for as long as the store makes progress. For an exit."""
+        with self._lock:
+            self._hurried = wanted = self._queued
+            self._changed.notify_all()
+            written = -1
+            while written < self._written:
+                written = self._written
+                if self._changed.wait_for(lambda: self._finished >= wanted, LOCKED_SECONDS):
+                    return
+        self.flush(0)  # this warns
+
+    def close(self) -> None:
+        self.finish()
+        with self._lock:
             self._closed = True
             self._changed.notify_all()
 
     def _work(self) -> None:
         more_to_prune = False
         while True:
-            with self._changed:
+            with self._lock:
                 pause = _PAUSE_SECONDS if more_to_prune else None
                 self._changed.wait_for(lambda: self._queue or self._closed, pause)
                 if self._closed:
@@ -110,11 +126,11 @@ class Writer:
                 batch = self._queue[:BATCH_RUNS]
                 del self._queue[:BATCH_RUNS]
             more_to_prune = self._try_to_write(batch)
-            with self._changed:
+            with self._lock:
                 self._finished += len(batch)
-                self._content -= sum(parcel.size for save in batch for parcel in save.parcels)
+                self._content -= sum(each.size for save in batch for each in save.contents)
                 self._changed.notify_all()
-            del batch  # or its content would stay until the next one
+            del batch  # otherwise its content would stay in memory until the next batch
 
     def _should_hurry(self) -> bool:
         return self._hurried > self._finished or len(self._queue) >= BATCH_RUNS
@@ -125,7 +141,9 @@ class Writer:
         give_up = monotonic() + LOCKED_SECONDS
         while True:
             try:
-                return self._write(batch, packed)
+                more_to_prune = self._write(batch, packed)
+                self._written += len(batch)
+                return more_to_prune
             except (StoreError, sqlite3.Error) as error:
                 if not _is_locked(error) or monotonic() > give_up or self._closed:
                     told = isinstance(error, StoreError)
@@ -144,9 +162,9 @@ class Writer:
 
     def _packed(self, batch: list[_Save]) -> list[Packed]:
         packed = []
-        for parcel in (parcel for save in batch for parcel in save.parcels):
+        for content in (each for save in batch for each in save.contents):
             try:
-                packed.append(pack(parcel))
+                packed.append(pack(content))
             except Exception as error:  # our own fault, which must not cost the run its record
                 self._dropped("run_content", 1)
                 self._absorb("pack", error)

@@ -1,72 +1,55 @@
-"""Prompts, replies and tool data, for spans and for the store. All else is free of content."""
+"""Prompts, replies and tool data, for spans and for the store. Nothing else holds content."""
 
-import os
 from typing import TYPE_CHECKING
 
 from opentelemetry.trace import Span
 
-from otel_agent.capture.state import Setup
+from otel_agent.assembly.events import CallStarted
+from otel_agent.assembly.tracked import OpenRun, TrackedCall
 from otel_agent.diagnosis.errors import causes, message_of
 from otel_agent.records.names import Flag
-from otel_agent.records.steps import RunRecord
-from otel_agent.telemetry.metrics import Metrics
+from otel_agent.records.wire import Endpoint, Json, Reply
 
 if TYPE_CHECKING:
-    from otel_agent.assembly.runs import Run
-    from otel_agent.capture.calls import ModelCall
     from otel_agent.store.content_keeping import ContentKeeper
-    from otel_agent.store.evidence import ContentToStore
-    from otel_agent.telemetry.content_export import Exporter
+    from otel_agent.telemetry.content_export import ContentExporter
 
 _CUT: tuple[Flag, ...] = ("captured_content",)
 
 
 class Content:
-    """Called under the session's lock, before the step's span ends."""
+    """Each method is called before its step is finished, since a cut adds a flag to the step."""
 
-    def __init__(self, exporter: "Exporter | None", keeper: "ContentKeeper | None") -> None:
+    def __init__(self, exporter: "ContentExporter | None", keeper: "ContentKeeper | None") -> None:
         self._exporter, self._keeper = exporter, keeper
 
-    @classmethod
-    def for_setup(cls, setup: Setup, metrics: Metrics) -> "Content | None":
-        """None where no setting asks for content."""
-        settings = setup.settings
-        exports = (settings.capture_on_spans or settings.capture_in_events) and not settings.replay
-        keeps = settings.store is not None and settings.store_content != "none"
-        if not (exports or keeps):
-            return None
-        from otel_agent.records.scrubbing import known_secrets
-
-        secrets = known_secrets(os.environ)
-        exporter = keeper = None
-        if exports:
-            from otel_agent.telemetry.content_export import Exporter
-
-            exporter = Exporter(setup, secrets)
-        if keeps:
-            from otel_agent.store.content_keeping import ContentKeeper
-
-            keeper = ContentKeeper(settings, secrets, metrics.dropped)
-        return cls(exporter, keeper)
-
-    def request(self, call: "ModelCall") -> None:
-        """Before it is sent; the program may change its messages afterwards."""
+    def request(
+        self, call: TrackedCall, started: CallStarted, endpoint: Endpoint, body: Json
+    ) -> tuple[Flag, ...]:
+        """This is done before it is sent, because the program may change its messages later."""
         if self._keeper:
-            self._keeper.request(call)
-        if self._exporter and self._exporter.request(call):
-            call.flags += _CUT
+            self._keeper.request(call, started, endpoint, body)
+        return _CUT if self._exporter and self._exporter.request(call, started, endpoint) else ()
 
-    def reply(self, call: "ModelCall", error: BaseException | None) -> tuple[Flag, ...]:
-        """Returns `captured_content` if we cut something that went on the span."""
-        told = call.reply and call.reply.error
+    def reply(
+        self,
+        call: TrackedCall,
+        operation: str,
+        reply: Reply | None,
+        received: bytes | Json | None,
+        error: BaseException | None,
+    ) -> tuple[Flag, ...]:
+        """`received` is the body as it came, or else as the client parsed it."""
+        told = reply and reply.error
         errors = (told.message,) if error is None and told and told.message else _messages(error)
         if self._keeper:
-            self._keeper.reply(call, error, errors)
-        return _CUT if self._exporter and self._exporter.reply(call, errors) else ()
+            self._keeper.reply(call, reply, received, errors)
+        cut = self._exporter and self._exporter.reply(call, operation, reply, errors)
+        return _CUT if cut else ()
 
     def tool(
         self,
-        run: "Run",
+        run: OpenRun,
         seq: int,
         span: Span,
         arguments: str,
@@ -80,27 +63,22 @@ class Content:
         return _CUT if cut else ()
 
     def verdict(
-        self, run: "Run", seq: int, span: Span, error: BaseException | None, actual: str | None
+        self, call: TrackedCall, span: Span, error: BaseException | None, actual: str | None
     ) -> None:
-        """The validator's message and the value that it refused, for the model call `seq`."""
+        """The validator's message, and the value that it refused."""
         message = None if error is None else message_of(error)
         if self._keeper:
-            self._keeper.verdict(run, seq, message, actual)
+            self._keeper.verdict(call, message, actual)
         if self._exporter:
             self._exporter.verdict(span, message, actual)
 
-    def escaped(self, run: "Run", error: BaseException) -> None:
+    def escaped(self, run: OpenRun, span: Span, error: BaseException) -> None:
         """The messages of an exception that ended the run."""
         errors = _messages(error)
         if self._keeper:
             self._keeper.escaped(run, errors)
         if self._exporter:
-            self._exporter.escaped(run.span, errors)
-
-    def to_store(
-        self, run: "Run", record: RunRecord, still_open: bool
-    ) -> "list[ContentToStore] | None":
-        return self._keeper.to_store(run, record, still_open) if self._keeper else None
+            self._exporter.escaped(span, errors)
 
 
 def _messages(error: BaseException | None) -> tuple[str, ...]:

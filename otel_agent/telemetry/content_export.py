@@ -1,27 +1,30 @@
 """Put content on spans and in events, where the conventions' switch asks for it."""
 
 import sys
+from collections import OrderedDict
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from opentelemetry import trace
 from opentelemetry.trace import Span
 from pydantic_core import to_json
 
-from otel_agent.capture.state import Setup
-from otel_agent.records.wire import Message
+from otel_agent.assembly.events import CallStarted
+from otel_agent.assembly.tracked import TrackedCall
+from otel_agent.formats.transcript import Messages
+from otel_agent.records.wire import Endpoint, Message, Reply
 from otel_agent.safety.shield import shielded
+from otel_agent.settings.definitions import Settings
 from otel_agent.telemetry import spans
 from otel_agent.telemetry.content_format import choose, fit_json, fit_messages, fit_text
 from otel_agent.version import VERSION
 
-if TYPE_CHECKING:
-    from otel_agent.capture.calls import ModelCall
-
 EVENT_NAME = "gen_ai.client.inference.operation.details"
-# Tempo refuses the rest of a trace after 5 MB. So content grows brief, and then stops.
+# Tempo refuses the rest of a trace after 5 MB. So content is first shortened, and then left out.
 BRIEF_AFTER_BYTES = 2_000_000
 MAX_TRACE_BYTES = 3_000_000
 BRIEF_BYTES = 1_024
@@ -43,17 +46,16 @@ def _logger(provider: Any) -> Any:
     return import_module(name).get_logger("otel_agent", VERSION, provider)
 
 
-class Exporter:
+class ContentExporter:
     """Each method returns whether it cut something."""
 
-    def __init__(self, setup: Setup, secrets: tuple[str, ...]) -> None:
-        settings = setup.settings
+    def __init__(self, settings: Settings, logger_provider: Any, secrets: tuple[str, ...]) -> None:
         self._secrets = secrets
         self._limit = settings.span_content_bytes
         self._on_spans = settings.capture_on_spans
-        self._logger: Any = _logger(setup.logger_provider) if settings.capture_in_events else None
-        self._inputs: WeakKeyDictionary[ModelCall, dict[str, Any]] = WeakKeyDictionary()
-        self._spent: dict[int, int] = {}  # bytes by trace, the least recently used first
+        self._logger: Any = _logger(logger_provider) if settings.capture_in_events else None
+        self._inputs: WeakKeyDictionary[TrackedCall, dict[str, Any]] = WeakKeyDictionary()
+        self._spent: OrderedDict[int, int] = OrderedDict()  # bytes by trace, oldest first
 
     def _room(self, span: Span) -> int | None:
         """The bytes that one attribute may take, or None if this span gets no content."""
@@ -73,33 +75,33 @@ class Exporter:
         size = sum(len(text.encode()) for text in attributes.values() if isinstance(text, str))
         self._spent[trace_id] = self._spent.pop(trace_id, 0) + size
         if len(self._spent) > MAX_TRACES:
-            del self._spent[next(iter(self._spent))]
+            self._spent.popitem(last=False)
 
-    def _export(self, call: "ModelCall", shape: Any) -> tuple[dict[str, Any], bool]:
-        """Set on the span what `shape(call, limit)` gives. Returns the same for the event."""
-        room, shaped = self._room(call.span), None
+    def _export(self, span: Span, shape: Callable[[int], _Shaped]) -> tuple[dict[str, Any], bool]:
+        """Set on the span what `shape(limit)` gives. Returns the same content for the event."""
+        room, shaped = self._room(span), None
         if room:
-            shaped = shape(call, room)
-            self._set(call.span, shaped.texts)
+            shaped = shape(room)
+            self._set(span, shaped.texts)
         was_cut = room == 0 or bool(shaped and shaped.cut)
         if self._logger is None:
             return {}, was_cut
         if shaped is None or room != self._limit:
-            shaped = shape(call, self._limit)
+            shaped = shape(self._limit)
         return shaped.values, was_cut or shaped.cut
 
     @shielded
-    def request(self, call: "ModelCall") -> bool:
-        if call.request.operation == "embeddings":  # the conventions give it no content
+    def request(self, call: TrackedCall, started: CallStarted, endpoint: Endpoint) -> bool:
+        if started.request.operation == "embeddings":  # the conventions give it no content
             return False
-        values, was_cut = self._export(call, self._input)
+        values, was_cut = self._export(call.span.span, partial(self._input, started.messages))
         if self._logger is not None:
-            self._inputs[call] = values
+            self._inputs[call] = values | spans.call_opening(started.request, endpoint)
         return was_cut
 
-    def _input(self, call: "ModelCall", limit: int) -> _Shaped:
-        messages, values, texts = call.messages, {}, {}
-        first = call.request.messages[0] if len(messages) else None
+    def _input(self, messages: Messages, limit: int) -> _Shaped:
+        values, texts = {}, {}
+        first = messages.raw[0] if len(messages) else None
         apart = type(first) is Message and first.role == "system"
         fitted = fit_messages(choose(messages, apart, limit), limit, self._secrets)
         values["gen_ai.input.messages"], texts["gen_ai.input.messages"] = fitted.value, fitted.json
@@ -115,28 +117,25 @@ class Exporter:
         return _Shaped(values, texts, was_cut or omitted > 0)
 
     @shielded
-    def reply(self, call: "ModelCall", errors: tuple[str, ...]) -> bool:
-        was_cut = self._plain(call.span, {_ERROR: _joined(errors)}) if errors else False
-        if call.request.operation == "embeddings":
+    def reply(
+        self, call: TrackedCall, operation: str, reply: Reply | None, errors: tuple[str, ...]
+    ) -> bool:
+        span = call.span.span
+        was_cut = self._plain(span, {_ERROR: _joined(errors)}) if errors else False
+        if operation == "embeddings":
             return was_cut
-        reply, values = call.reply, self._inputs.pop(call, {})
+        values = self._inputs.pop(call, {}) if self._logger is not None else {}
         if reply is not None and (reply.text or reply.tool_calls or reply.finish_reasons):
-            output, output_cut = self._export(call, self._output)
+            output, output_cut = self._export(span, partial(self._output, reply))
             values, was_cut = values | output, was_cut or output_cut
         if self._logger is not None:
-            values |= spans.call_opening(call.request, call.endpoint)
             if reply is not None and reply.id:
                 values["gen_ai.response.id"] = reply.id
-            call.session.after(self._emit, call.span, values)  # an exporter may block
+            context = trace.set_span_in_context(span)
+            self._logger.emit(event_name=EVENT_NAME, context=context, attributes=values)
         return was_cut
 
-    def _emit(self, span: Span, attributes: dict[str, Any]) -> None:
-        context = trace.set_span_in_context(span)
-        self._logger.emit(event_name=EVENT_NAME, context=context, attributes=attributes)
-
-    def _output(self, call: "ModelCall", limit: int) -> _Shaped:
-        reply = call.reply
-        assert reply is not None
+    def _output(self, reply: Reply, limit: int) -> _Shaped:
         reason = reply.finish_reasons[0] if reply.finish_reasons else "error"
         said = Message("assistant", reply.text, reply.tool_calls)
         reason = _FINISH_REASONS.get(reason, reason)

@@ -8,7 +8,7 @@ MAX_SERIES = 1_500  # for one counter; below the SDK's own limit, which would dr
 
 
 class Counter:
-    """Added to under the session's lock."""
+    """Its owner holds a lock while it adds."""
 
     def __init__(self, meter: Meter, name: str, unit: str, about: str, *labels: str) -> None:
         self.labels = labels
@@ -18,7 +18,7 @@ class Counter:
     def add(self, amount: float, *values: str | None) -> None:
         total = self.totals.get(values)
         if total is None and len(self.totals) >= MAX_SERIES:
-            # The sum by every label but these stays exact.
+            # Totals by every other label stay exact.
             values = tuple(
                 "other" if value and label in ("model", "tool") else value
                 for label, value in zip(self.labels, values, strict=True)

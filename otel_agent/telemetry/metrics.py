@@ -7,20 +7,25 @@ from weakref import WeakKeyDictionary
 from opentelemetry import metrics, trace
 from opentelemetry.context import Context
 
-from otel_agent.records.names import Outcome, RetryLevel
+from otel_agent.assembly.ledger import Ledger
+from otel_agent.records.names import Outcome
 from otel_agent.records.steps import ModelStep, RunRecord, ToolStep
 from otel_agent.safety import shield
+from otel_agent.safety.locks import new_lock
 from otel_agent.telemetry.counters import Counter, Names
-from otel_agent.telemetry.histograms import NO_EXEMPLAR, Batched
 from otel_agent.version import VERSION
 
 MAX_AGENTS = 100
 MAX_MODELS = 100
 MAX_TOOLS = 200
+# It is not empty, or the SDK would take whatever span is current when the backlog is worked off.
+NO_EXEMPLAR = trace.set_span_in_context(trace.INVALID_SPAN, Context())
+
+_counting = new_lock()
 
 
 def _ladder(low: float, high: float) -> list[float]:
-    """Powers of √2. The alert rules join on these edges, and expect no exponent in their text."""
+    """Powers of √2. The alert rules match these edges as text, so none may need an exponent."""
     edges = (float(f"{2 ** (step / 2):.3g}") for step in range(-26, 40))
     return [edge for edge in edges if low <= edge <= high]
 
@@ -54,12 +59,12 @@ class Metrics:
             self._instruments.append(made.instrument)
             return made
 
-        def histogram(name: str, unit: str, about: str, buckets: Sequence[float]) -> Batched:
+        def histogram(name: str, unit: str, about: str, buckets: Sequence[float]) -> Any:
             made = meter.create_histogram(
                 name, unit, about, explicit_bucket_boundaries_advisory=buckets
             )
             self._instruments.append(made)
-            return Batched(made)
+            return made
 
         self._runs = counter("runs", "Runs that ended", "agent", "outcome")
         self._run_errors = counter("run.errors", "Failed runs by error code", "agent", "code")
@@ -84,7 +89,7 @@ class Metrics:
             )
         )
 
-        def sizes(name: str, unit: str, about: str) -> Batched:
+        def sizes(name: str, unit: str, about: str) -> Any:
             return histogram(f"otel_agent.{name}", unit, about, BUCKETS[name])
 
         self._run_seconds = sizes("run.duration", "s", "Duration of a run")
@@ -100,103 +105,123 @@ class Metrics:
         )
         self._usage = histogram("gen_ai.client.token.usage", "{token}", "Tokens used", _TOKENS)
 
-    def call(self, agent: str, step: ModelStep, span: trace.Span) -> None:
-        agent, model = self._agent(agent), self._model(step.model or "unknown")
-        failure, usage = step.failure, step.usage
-        self._calls.add(1, agent, step.provider, model, failure.code if failure else "ok")
-        for kind, tokens, guessed in (
-            ("input", step.input_tokens, step.estimated_input_tokens),
-            ("output", step.output_tokens, step.estimated_output_tokens),
-        ):
-            if tokens is not None:
-                source = "provider" if guessed is None else "estimated"
-                self._tokens.add(tokens, agent, model, kind, source)
-        if (tokens := step.input_tokens) is not None and step.operation != "embeddings":
-            self._input.record(tokens, {"agent": agent}, NO_EXEMPLAR)
-        if (cost := step.cost) is not None:
-            if cost.amount is None:
+    def count_call(self, agent: str, step: ModelStep) -> None:
+        with _counting:
+            agent, model = self._agent(agent), self._model(step.model or "unknown")
+            failure, cost = step.failure, step.cost
+            self._calls.add(1, agent, step.provider, model, failure.code if failure else "ok")
+            if (tokens := step.input_tokens) is not None:
+                source = "provider" if step.estimated_input_tokens is None else "estimated"
+                self._tokens.add(tokens, agent, model, "input", source)
+            if (tokens := step.output_tokens) is not None:
+                source = "provider" if step.estimated_output_tokens is None else "estimated"
+                self._tokens.add(tokens, agent, model, "output", source)
+            if cost is not None and cost.amount is None:
                 self._unpriced.add(1, agent, model)
-            else:
-                # Always a float: the Collector cannot add an integer to one.
+            elif cost is not None and cost.amount is not None:
+                # Always a float, because the Collector cannot add an integer to one.
                 self._cost.add(float(cost.amount), agent, model, None, cost.currency, cost.source)
-        if step.resends or step.repeats is not None:
-            self._retried.add(1, agent)
-        if step.flags and self._count_flags(agent, step):
-            self._truncated.add(1, agent)
+            if step.resends or step.repeats is not None:
+                self._count_retries(agent, step)
+            if step.flags and self._count_flags(agent, step):
+                self._truncated.add(1, agent)
+            if (usage := step.usage) is None:
+                return
+            if usage.cache_read is not None and step.operation != "embeddings":
+                self._cache.add(1, agent, "hit" if usage.cache_read else "miss")
+            if usage.cache_read:
+                self._cached.add(usage.cache_read, agent, model, "read")
+            if usage.cache_write:
+                self._cached.add(usage.cache_write, agent, model, "write")
+            if usage.reasoning:
+                self._reasoning.add(usage.reasoning, agent, model)
 
+    def _count_retries(self, agent: str, step: ModelStep) -> None:
+        self._retried.add(1, agent)
+        if step.resends:
+            self._retries.add(len(step.resends), agent, "sdk")
+        if step.repeats is not None:
+            self._retries.add(1, agent, "sdk" if step.fell_back else "reask")
+
+    def _count_flags(self, agent: str, step: ModelStep | ToolStep) -> bool:
+        """Returns whether the model was affected. It is not, when we cut captured content."""
+        for flag in step.flags:
+            self._truncations.add(1, agent, flag)
+        return step.flags != ("captured_content",)
+
+    def record_call(self, agent: str, step: ModelStep, span: trace.Span) -> None:
+        if (tokens := step.input_tokens) is not None and step.operation != "embeddings":
+            self._input.record(tokens, {"agent": self._agent(agent)}, NO_EXEMPLAR)
         labels = {
             "gen_ai.operation.name": step.operation,
             "gen_ai.provider.name": step.provider,
             "gen_ai.request.model": self._model(step.request_model or "unknown"),
         }
-        timed = {**labels, "error.type": failure.code} if failure else labels
-        self._seconds.record(step.seconds, timed, trace.set_span_in_context(span))
+        timed = {**labels, "error.type": step.failure.code} if step.failure else labels
+        self._seconds.record(step.seconds, timed, trace.set_span_in_context(span, NO_EXEMPLAR))
         if step.first_chunk_seconds is not None:
             self._first_chunk.record(step.first_chunk_seconds, labels, NO_EXEMPLAR)
-        if usage is None:
-            return
-        for kind, tokens in (("input", usage.input_tokens), ("output", usage.output_tokens)):
-            if tokens is not None:
-                self._usage.record(tokens, {**labels, "gen_ai.token.type": kind}, NO_EXEMPLAR)
-        if usage.cache_read is not None and step.operation != "embeddings":
-            self._cache.add(1, agent, "hit" if usage.cache_read else "miss")
-        if usage.cache_read:
-            self._cached.add(usage.cache_read, agent, model, "read")
-        if usage.cache_write:
-            self._cached.add(usage.cache_write, agent, model, "write")
-        if usage.reasoning:
-            self._reasoning.add(usage.reasoning, agent, model)
+        if (usage := step.usage) is not None:
+            for kind, tokens in (("input", usage.input_tokens), ("output", usage.output_tokens)):
+                if tokens is not None:
+                    self._usage.record(tokens, {**labels, "gen_ai.token.type": kind}, NO_EXEMPLAR)
 
-    def _count_flags(self, agent: str, step: ModelStep | ToolStep) -> bool:
-        """Whether any of them is a cut that the model felt, unlike ours of captured content."""
-        for flag in step.flags:
-            self._truncations.add(1, agent, flag)
-        return step.flags != ("captured_content",)
+    def tool_label(self, step: ToolStep, *, is_function: bool) -> str:
+        """A name that the model made up must not make a series."""
+        exists = is_function or step.offered or (step.offered is None and not step.inferred)
+        return self._tool(step.name) if exists else "unknown"
 
-    def tool(self, agent: str, step: ToolStep, span: trace.Span, *, real: bool) -> None:
-        agent = self._agent(agent)
-        # A name that the model made up must not make a series.
-        exists = real or step.offered or (step.offered is None and not step.inferred)
-        tool = self._tool(step.name) if exists else "unknown"
+    def count_tool(self, agent: str, tool: str, step: ToolStep) -> None:
         outcome = "paused" if step.paused else "ok"
         if step.failure is not None:
-            outcome = "cancelled" if step.failure.code == "cancelled" else "failed"
-        self._tool_calls.add(1, agent, tool, outcome)
-        if step.flags:
-            self._count_flags(agent, step)
-        if step.cost is not None and step.cost.amount is not None:
-            self._cost.add(float(step.cost.amount), agent, None, tool, step.cost.currency, "custom")
+            outcome = "cancelled" if step.cancelled else "failed"
+        with _counting:
+            agent, cost = self._agent(agent), step.cost
+            self._tool_calls.add(1, agent, tool, outcome)
+            if step.is_retry:
+                self._retries.add(1, agent, "tool")
+            if step.flags:
+                self._count_flags(agent, step)
+            if cost is not None and cost.amount is not None:
+                self._cost.add(float(cost.amount), agent, None, tool, cost.currency, "custom")
+
+    def record_tool(self, agent: str, tool: str, step: ToolStep) -> None:
         if step.result_chars is not None and step.failure is None:
-            labels = {"agent": agent, "tool": tool}
+            labels = {"agent": self._agent(agent), "tool": tool}
             self._result.record(step.result_chars, labels, NO_EXEMPLAR)
 
-    def run(self, record: RunRecord, context: Context) -> None:
-        agent, totals = self._agent(record.identity.agent), record.totals
-        if (agent, "ok") not in self._runs.totals:
-            # A series that first appears above zero is invisible to `increase()`.
-            for outcome in get_args(Outcome):
-                self._runs.add(0, agent, outcome)
-        self._runs.add(1, agent, record.outcome)
-        if record.outcome == "failed" and record.failure is not None:
-            self._run_errors.add(1, agent, record.failure.code)
-        for finding in record.findings:
-            self._findings.add(1, agent, finding.kind)
-        labels = {"agent": agent}
+    def count_waste(self, ledger: Ledger) -> None:
+        """A step is known to be wasted only later, so this counts what is new in the run."""
+        if ledger.totals.wasted_cost:
+            with _counting:
+                if amount := ledger.take_new_waste():
+                    self._wasted.add(amount, self._agent(ledger.identity.agent), ledger.currency)
+
+    def count_run(self, record: RunRecord) -> None:
+        with _counting:
+            agent = self._agent(record.identity.agent)
+            if (agent, "ok") not in self._runs.totals:
+                # A series that first appears above zero is invisible to `increase()`.
+                for outcome in get_args(Outcome):
+                    self._runs.add(0, agent, outcome)
+            self._runs.add(1, agent, record.outcome)
+            if record.outcome == "failed" and record.failure is not None:
+                self._run_errors.add(1, agent, record.failure.code)
+            if "run" in record.totals.retries:
+                self._retries.add(1, agent, "run")
+            for finding in record.findings:
+                self._findings.add(1, agent, finding.kind)
+
+    def record_run(self, record: RunRecord, context: Context | None) -> None:
+        labels, totals = {"agent": self._agent(record.identity.agent)}, record.totals
         self._run_seconds.record(record.seconds, labels, context)
         self._run_rounds.record(totals.rounds, labels, NO_EXEMPLAR)
         if totals.cost is not None:
-            self._run_cost.record(
-                totals.cost, {"agent": agent, "currency": record.currency}, context
-            )
-
-    def retries(self, agent: str, level: RetryLevel, count: int) -> None:
-        self._retries.add(count, self._agent(agent), level)
-
-    def wasted(self, agent: str, currency: str, amount: float) -> None:
-        self._wasted.add(float(amount), self._agent(agent), currency)
+            self._run_cost.record(totals.cost, {**labels, "currency": record.currency}, context)
 
     def dropped(self, what: str, count: int) -> None:
-        self._dropped.add(count, what)
+        with _counting:
+            self._dropped.add(count, what)
 
     def forget_inherited(self) -> None:
         """In a forked child: the parent reports what was counted before the fork."""
@@ -221,7 +246,7 @@ _SILENT = metrics.NoOpMeterProvider()
 
 
 def metrics_for(provider: Any, *, silent: bool) -> Metrics:
-    """One for each provider: it keeps an instrument's first callback for good."""
+    """There is one for each provider, since a provider never replaces an instrument's callback."""
     provider = _SILENT if silent else provider or metrics.get_meter_provider()
     if provider not in _by_provider:
         _by_provider[provider] = Metrics(provider)

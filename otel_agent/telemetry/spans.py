@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from opentelemetry.trace import Span, StatusCode
+from opentelemetry.context import Context
+from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 
+from otel_agent.assembly.tracked import TrackedTool
 from otel_agent.records.steps import Failure, ModelStep, RunRecord, Step, ToolStep, Verdict
 from otel_agent.records.text import short_name
 from otel_agent.records.wire import Endpoint, Request
@@ -15,8 +17,19 @@ def _known(attributes: Attributes) -> Attributes:
     return {key: value for key, value in attributes.items() if value is not None}
 
 
-def run_opening(agent: str) -> Attributes:
-    return {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": agent}
+def start_run(tracer: Tracer, parent: Context | None, agent: str, start_ns: int) -> Span:
+    attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": agent}
+    return tracer.start_span(
+        f"invoke_agent {agent}", parent, attributes=attributes, start_time=start_ns
+    )
+
+
+def start_call(
+    tracer: Tracer, parent: Context, request: Request, endpoint: Endpoint, start_ns: int
+) -> Span:
+    name = f"{request.operation} {request.model}" if request.model else request.operation
+    attributes = call_opening(request, endpoint)
+    return tracer.start_span(name, parent, SpanKind.CLIENT, attributes, start_time=start_ns)
 
 
 def call_opening(request: Request, endpoint: Endpoint) -> Attributes:
@@ -36,15 +49,16 @@ def call_opening(request: Request, endpoint: Endpoint) -> Attributes:
     )
 
 
-def tool_opening(name: str, call_id: str | None) -> Attributes:
-    return _known(
-        {
-            "gen_ai.operation.name": "execute_tool",
-            "gen_ai.tool.name": name,
-            "gen_ai.tool.type": "function",
-            "gen_ai.tool.call.id": call_id and short_name(call_id),
-        }
-    )
+def start_tool(tracer: Tracer, parent: Context, tool: TrackedTool | ToolStep) -> Span:
+    attributes = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": tool.name,
+        "gen_ai.tool.type": "function",
+    }
+    if tool.call_id:
+        attributes["gen_ai.tool.call.id"] = short_name(tool.call_id)
+    name = f"execute_tool {tool.name}"
+    return tracer.start_span(name, parent, attributes=attributes, start_time=tool.start_ns)
 
 
 def _describe_failure(span: Span, failure: Failure, end_ns: int, *, is_error: bool) -> None:
@@ -78,10 +92,10 @@ def _describe_step(span: Span, step: Step, attributes: Attributes) -> None:
         attributes["otel_agent.cost.source"] = cost.source
     span.set_attributes(_known(attributes))
     if (failure := step.failure) is not None:
-        _describe_failure(span, failure, step.end_ns, is_error=failure.code != "cancelled")
+        _describe_failure(span, failure, step.end_ns, is_error=step.failed)
 
 
-def describe_call(span: Span, step: ModelStep) -> None:
+def describe_call(span: Span, step: ModelStep, *, with_usage: bool) -> None:
     context, window, tokens = step.context, step.context_window, step.input_tokens
     attributes: Attributes = {
         "gen_ai.response.id": step.response_id,
@@ -100,7 +114,7 @@ def describe_call(span: Span, step: ModelStep) -> None:
         "otel_agent.reply.defect": step.defect and step.defect.kind,
         "otel_agent.guard.actions": step.guard_actions or None,
     }
-    if (usage := step.usage) is not None:
+    if with_usage and (usage := step.usage) is not None:
         attributes["gen_ai.usage.input_tokens"] = usage.input_tokens
         attributes["gen_ai.usage.output_tokens"] = usage.output_tokens
         attributes["gen_ai.usage.cache_read.input_tokens"] = usage.cache_read
@@ -186,7 +200,7 @@ def describe_run(span: Span, record: RunRecord) -> None:
     if cause is not None:
         attributes["otel_agent.run.root_cause"] = cause.name
         attributes["otel_agent.run.root_cause_layer"] = cause.layer
-        attributes["otel_agent.run.root_cause_span_id"] = cause.span_id
+        attributes["otel_agent.run.root_cause_span_id"] = cause.span_id or None
         attributes["otel_agent.run.root_cause_evidence"] = cause.evidence
         attributes["otel_agent.run.failure_chain"] = cause.chain
     span.set_attributes(_known(attributes))

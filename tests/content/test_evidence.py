@@ -143,7 +143,7 @@ def test_memory_is_bounded_for_a_run_and_for_the_process(
             ask(client, f"question {n}")
     for n in range(30):
         ask(client, f"task {n}")
-        assert sum(run.evidence.size for run in state.session.runs.all) <= 128 * 3_000
+        assert sum(run.evidence.size for run in state.session.assembler.runs.all) <= 128 * 3_000
 
     long, oldest, *_, latest = kept.all()
     assert long.run.dropped and 12 in long.calls and 1 not in long.calls

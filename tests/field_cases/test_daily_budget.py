@@ -33,14 +33,12 @@ def no_long_wait():
     assert monotonic() - began < 1.5
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_call_does_not_wait_for_the_file(spend_db):
     client = mock()
     with held_by_another_process(spend_db), no_long_wait():
         ask(client, "second")
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_an_async_call_does_not_block_its_loop(spend_db):
     async def main():
         client = async_mock()
@@ -50,7 +48,6 @@ def test_an_async_call_does_not_block_its_loop(spend_db):
     asyncio.run(main())
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_budget_that_was_used_up_stays_used_up(spend_db):
     client = mock()
     ask(client, "second"), ask(client, "third")
@@ -58,7 +55,6 @@ def test_a_budget_that_was_used_up_stays_used_up(spend_db):
         ask(client, "fourth")
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_spend_counts_while_the_file_is_held_and_is_written_once_it_is_free(spend_db, programs):
     client = mock()
     ask(client, "second")

@@ -54,7 +54,6 @@ def blank_old_arguments_in_place(history):
         blank_old_arguments_in_place,
     ],
 )
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_an_edited_history_is_measured_like_the_same_request_sent_fresh(telemetry, edit):
     sent = []
 

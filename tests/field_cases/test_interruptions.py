@@ -2,13 +2,14 @@
 
 import json
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import pytest
-from opentelemetry.sdk.trace import SpanProcessor
+from opentelemetry.sdk.trace import Span, SpanProcessor
 
 import otel_agent
 from tests.field_cases.helpers import mock
@@ -68,12 +69,22 @@ def set_handler():
 
 
 def assert_the_deadline_reaches_the_program(telemetry, moment="start", operation="chat"):
-    client, signals = mock(), [signal.SIGUSR1]
-    telemetry.tracer_provider.add_span_processor(
-        Calls(moment, operation, lambda: signals and signal.raise_signal(signals.pop()))
-    )
-    with pytest.raises(Deadline):
-        make_span(operation, client)
+    """The signal comes as we start or end a span. The SDK would swallow one in a processor."""
+    client = mock()
+
+    def signal_once(frame, event, _):
+        if event == "call" and frame.f_code is getattr(Span, moment).__code__:
+            starts_with = frame.f_locals["self"].name.startswith
+            if starts_with(operation):
+                sys.setprofile(None)
+                signal.raise_signal(signal.SIGUSR1)
+
+    sys.setprofile(signal_once)
+    try:
+        with pytest.raises(Deadline):
+            make_span(operation, client)
+    finally:
+        sys.setprofile(None)
     ask(client, "A later call", model="gpt-4o")
 
     later, run = telemetry.calls()[-1], telemetry.runs()[-1]
@@ -92,14 +103,12 @@ def assert_the_deadline_reaches_the_program(telemetry, moment="start", operation
         pytest.param(Watchdog(), id="callable object"),
     ],
 )
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_any_kind_of_handler_can_raise_into_the_program(telemetry, set_handler, handler):
     set_handler(handler)
     assert_the_deadline_reaches_the_program(telemetry)
     assert signal.getsignal(signal.SIGUSR1) is handler
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_so_can_a_handler_that_was_set_before_we_loaded(telemetry, set_handler):
     otel_agent.uninstrument()
     set_handler(give_up)
@@ -116,7 +125,6 @@ def test_so_can_a_handler_that_was_set_before_we_loaded(telemetry, set_handler):
         ("end", "execute_tool"),
     ],
 )
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_handler_can_raise_at_any_span(telemetry, set_handler, moment, operation):
     set_handler(give_up)
     assert_the_deadline_reaches_the_program(telemetry, moment, operation)
@@ -153,13 +161,12 @@ ask(client, "The first call imports what it needs.")
 """
 
 
-def report_of(programs, source):
-    done = programs.run(source, launcher=None, prelude=PRELUDE)
+def report_of(programs, source, settings=None):
+    done = programs.run(source, settings, launcher=None, prelude=PRELUDE)
     assert done.out, done.err
     return json.loads(done.out)
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_an_alarm_at_a_random_moment_is_never_absorbed(programs):
     source = """
         import random, time
@@ -195,7 +202,6 @@ def test_an_alarm_at_a_random_moment_is_never_absorbed(programs):
     assert facts["traced"]
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_signal_during_garbage_collection_reaches_the_program(programs):
     """Python drops an exception that is raised in a callback of the collector."""
     source = """
@@ -219,8 +225,58 @@ def test_a_signal_during_garbage_collection_reaches_the_program(programs):
     assert report_of(programs, source) == {"reached": True}
 
 
+@pytest.mark.parametrize("stores", [False, True])
+def test_an_alarm_at_any_place_in_our_code_reaches_the_program(programs, tmp_path, stores):
+    """Each place is tried once, in a plain loop and in a guarded run with a marked tool."""
+    source = """
+        import contextvars, itertools
+        from tests.support.provider import chat, tool_call
+        from tests.support.agents import tool_loop
+
+        def answer(body):
+            return chat() if len(body["messages"]) > 2 else chat(calls=[tool_call("look")])
+
+        def give_up(*_):
+            raised.append(Deadline())
+            raise raised[-1]
+
+        def signal_somewhere_new(frame, event, _):
+            place = frame.f_code, frame.f_lasti
+            if event in ("call", "c_return") and place not in seen and is_ours(frame):
+                seen.add(place)
+                sys.setprofile(None)
+                signal.raise_signal(signal.SIGUSR1)
+
+        def work():
+            tool_loop(looping, {"look": lambda: "found"}, f"Task {next(numbers)}")
+            with otel_agent.run(max_rounds=5):
+                tool_loop(looping, {"look": look}, f"Task {next(numbers)}")
+
+        looping, look = mock(answer), otel_agent.tool("look")(lambda: {"found": 1})
+        numbers, seen, absorbed_in, raised = itertools.count(), set(), [], [None]
+        signal.signal(signal.SIGUSR1, give_up)
+        work()
+        while raised:
+            raised = []
+            try:
+                sys.setprofile(signal_somewhere_new)
+                contextvars.copy_context().run(work)
+            except Exception:  # The SDK wraps some in an error of its own.
+                continue
+            finally:
+                sys.setprofile(None)
+            if raised and is_ours(catcher := raised[0].__traceback__.tb_frame):
+                absorbed_in.append(catcher.f_code.co_qualname)
+        report(absorbed_in=absorbed_in, places=len(seen))
+    """
+    settings = {"OTEL_AGENT_STORE": str(tmp_path / "runs.db")} if stores else {}
+    facts = report_of(programs, source, settings)
+
+    assert facts["absorbed_in"] == []
+    assert facts["places"] > 200
+
+
 @pytest.mark.parametrize("work", ["call", "run_a_tool"])
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_ctrl_c_at_any_moment_leaves_no_lock_held(programs, work):
     """Python handles a signal as a function begins or a C call returns. Each is tried once."""
     source = f"""
@@ -278,21 +334,9 @@ def test_ctrl_c_at_any_moment_leaves_no_lock_held(programs, work):
 @pytest.mark.parametrize(
     "moment, operation",
     [
-        pytest.param(
-            "start",
-            "chat",
-            marks=pytest.mark.xfail(strict=True, reason="fixed by the rebuild"),
-        ),
-        pytest.param(
-            "start",
-            "invoke_agent",
-            marks=pytest.mark.xfail(strict=True, reason="fixed by the rebuild"),
-        ),
-        pytest.param(
-            "start",
-            "execute_tool",
-            marks=pytest.mark.xfail(strict=True, reason="fixed by the rebuild"),
-        ),
+        ("start", "chat"),
+        ("start", "invoke_agent"),
+        ("start", "execute_tool"),
         ("end", "chat"),
         ("end", "execute_tool"),
     ],

@@ -45,7 +45,6 @@ def assert_stored(store, runs):
     assert stored == {"ok": runs}
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_otel_agent_run_stores_and_reports_every_run_of_forked_workers(programs, store):
     source = """
         for worker in range(6):
@@ -62,7 +61,6 @@ def test_otel_agent_run_stores_and_reports_every_run_of_forked_workers(programs,
     assert_stored(store, 70)
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_pool_workers_that_are_replaced_after_each_task_store_every_run(programs, store):
     source = """
         pool = multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1)
@@ -83,7 +81,6 @@ def test_pool_workers_that_are_replaced_after_each_task_store_every_run(programs
         pytest.param("signal.raise_signal(signal.SIGTERM)", NO_TIME, id="SIGTERM"),
     ],
 )
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_the_end_of_a_process_waits_for_a_store_that_is_locked(programs, store, ending, settings):
     with held_by_another_process(store):
         source = f"work(0); print(flush=True); {ending}"
@@ -96,7 +93,6 @@ def test_the_end_of_a_process_waits_for_a_store_that_is_locked(programs, store, 
     assert_stored(store, 10)
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_collector_that_hangs_takes_no_time_from_the_store(programs, store):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         settings = {
@@ -148,7 +144,6 @@ def open_runs():
     tracers.shutdown()
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_flush_exports_more_runs_than_the_sdks_queue_holds(open_runs):
     _, exporter = open_runs(4_000)
     exporter.delay = lambda: time.sleep(0.25)
@@ -158,7 +153,6 @@ def test_flush_exports_more_runs_than_the_sdks_queue_holds(open_runs):
 
 
 @pytest.mark.parametrize("ending", ["flush", "shutdown"])
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_queue_that_was_made_smaller_does_not_overflow_either(open_runs, monkeypatch, ending):
     monkeypatch.setenv("OTEL_BSP_MAX_QUEUE_SIZE", "128")
     monkeypatch.setenv("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "64")

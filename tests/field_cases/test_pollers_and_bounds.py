@@ -37,7 +37,6 @@ def assert_no_reask(telemetry, calls):
 @pytest.mark.parametrize(
     "limit, tokens", [("max_tokens", 1), ("max_tokens", 5), ("max_completion_tokens", 1)]
 )
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_health_check_is_not_a_reask(telemetry, guard, limit, tokens):
     telemetry.start(**{guard: 10})
     client = mock(lambda body: chat("Hi", finish="length"))
@@ -47,7 +46,6 @@ def test_a_health_check_is_not_a_reask(telemetry, guard, limit, tokens):
     assert_no_reask(telemetry, 30)
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_health_check_at_the_lowest_limit_of_the_responses_api(telemetry):
     telemetry.start(max_rounds=10)
     cut = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
@@ -58,7 +56,6 @@ def test_a_health_check_at_the_lowest_limit_of_the_responses_api(telemetry):
     assert_no_reask(telemetry, 30)
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_health_check_of_anthropic(telemetry, provider):
     telemetry.start(max_rounds=10)
     provider.respond = lambda _: anthropic_wire.message(stop="max_tokens")
@@ -80,7 +77,6 @@ def test_asking_again_for_a_real_reply_that_was_cut_still_counts(telemetry):
 
 @pytest.mark.parametrize("guard", GUARDS)
 @pytest.mark.parametrize("failure", [503, 429, "no connection"])
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_poller_recovers_as_soon_as_the_provider_does(telemetry, guard, failure):
     telemetry.start(**{guard: 10})
     is_down = True
@@ -132,7 +128,6 @@ def assert_first_run(telemetry, *, outcome, rounds, other_runs=520):
 
 
 @pytest.mark.parametrize("others_get", [chat(), error(503)], ids=["answers", "errors"])
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_retry_finds_its_run_after_much_other_traffic(telemetry, others_get):
     client = mock(in_order(error(429), chat()))
     with pytest.raises(openai.RateLimitError):
@@ -143,7 +138,6 @@ def test_a_retry_finds_its_run_after_much_other_traffic(telemetry, others_get):
     assert_first_run(telemetry, outcome="degraded", rounds=2)
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_stopped_runaway_stays_stopped_after_much_other_traffic(telemetry):
     telemetry.start(max_rounds=3)
     client, messages = mock(lambda body: chat(calls=[tool_call("look")])), user()
@@ -158,7 +152,6 @@ def test_a_stopped_runaway_stays_stopped_after_much_other_traffic(telemetry):
     assert_first_run(telemetry, outcome="stopped", rounds=3)
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_run_that_asks_again_keeps_its_budget_through_much_other_traffic(telemetry):
     telemetry.start(max_rounds=3)
     client = mock(lambda body: CUT)
@@ -189,7 +182,6 @@ def test_a_run_waits_for_its_tool_through_other_loops_with_the_same_call_id(tele
             1,
             2_000_000,
             id="one text",
-            marks=pytest.mark.xfail(strict=True, reason="fixed by the rebuild"),
         ),
         pytest.param("word ", 8, 250_000, id="several texts"),
         pytest.param(
@@ -197,14 +189,12 @@ def test_a_run_waits_for_its_tool_through_other_loops_with_the_same_call_id(tele
             1,
             1_000_000,
             id="two bytes a character",
-            marks=pytest.mark.xfail(strict=True, reason="fixed by the rebuild"),
         ),
         pytest.param(
             "word " * 99 + "end\N{ROCKET} ",
             2,
             250_000,
             id="four bytes a character",
-            marks=pytest.mark.xfail(strict=True, reason="fixed by the rebuild"),
         ),
     ],
 )

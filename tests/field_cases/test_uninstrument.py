@@ -76,7 +76,6 @@ def test_modules_signals_and_the_collector_are_as_they_were(telemetry):
     assert signal.getsignal(signal.SIGTERM) is handler
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_the_providers_are_as_they_were(telemetry):
     providers = {
         "tracer_provider": telemetry.tracer_provider,
@@ -99,7 +98,6 @@ def test_a_shutdown_that_the_program_put_on_its_provider_stays(telemetry):
     assert provider.shutdown is own
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_our_threads_end(telemetry, tmp_path):
     before = set(threading.enumerate())
     telemetry.start(store=tmp_path / "runs.db", exit_timeout=2)
@@ -140,7 +138,6 @@ def originals():
         setattr(owner, name, original)
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_our_patch_is_taken_out_from_under_a_wrapt_wrapper(telemetry, originals):
     seen = []
     telemetry.start()
@@ -158,7 +155,6 @@ def test_our_patch_is_taken_out_from_under_a_wrapt_wrapper(telemetry, originals)
 
 
 @pytest.mark.parametrize("wrap", [wrap_with_wrapt, wrap_with_a_closure])
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_instrumenting_again_counts_nothing_twice(telemetry, originals, provider, client, wrap):
     seen = []
     telemetry.start()

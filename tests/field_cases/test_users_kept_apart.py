@@ -66,7 +66,6 @@ def acting_as(tracer):
 
 
 @pytest.mark.parametrize("mark", ["trace", *USER_MARKS])
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_next_turn_joins_its_own_chat_and_not_the_latest_equal_one(telemetry, acting_as, mark):
     client = mock()
     for who, messages in ((ANN, "hi"), (BOB, "hi"), (ANN, NEXT_TURN)):
@@ -76,7 +75,6 @@ def test_a_next_turn_joins_its_own_chat_and_not_the_latest_equal_one(telemetry, 
     assert senders_by_run(telemetry) == [[ANN, ANN], [BOB]]
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_anthropics_user_id_keeps_equal_chats_apart(telemetry, provider):
     provider.respond = lambda _: anthropic_wire.message()
     with anthropic.Anthropic(base_url=provider.origin, api_key="test") as client:
@@ -87,7 +85,6 @@ def test_anthropics_user_id_keeps_equal_chats_apart(telemetry, provider):
     assert senders_by_run(telemetry) == [[ANN, ANN], [BOB]]
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_each_turn_stays_in_the_trace_of_its_own_request(telemetry, tracer):
     client, traces = mock(), []
     for messages in ("hi", "hi", NEXT_TURN):
@@ -100,7 +97,6 @@ def test_each_turn_stays_in_the_trace_of_its_own_request(telemetry, tracer):
 
 
 @pytest.mark.parametrize("mark", USER_MARKS)
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_the_same_prompt_after_another_users_failure_is_no_retry(telemetry, acting_as, mark):
     client = mock(in_order(error(503), chat()))
     with acting_as(ANN, mark) as options, pytest.raises(openai.InternalServerError):
@@ -113,7 +109,6 @@ def test_the_same_prompt_after_another_users_failure_is_no_retry(telemetry, acti
 
 
 @pytest.mark.parametrize("mark", ["trace", "user", "user.id"])
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_unique_tool_call_id_does_not_join_two_users(telemetry, acting_as, mark):
     client = mock(one_tool_then_an_answer())
     with acting_as(ANN, mark) as options:
@@ -125,7 +120,6 @@ def test_a_unique_tool_call_id_does_not_join_two_users(telemetry, acting_as, mar
 
 
 @pytest.mark.parametrize("mark", ["trace", "user"])
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_shared_response_id_does_not_join_two_users(telemetry, acting_as, mark):
     client, before = mock(lambda body: response(id=f"resp_{uuid4().hex}")), openai.omit
     for who in (ANN, BOB):
@@ -143,7 +137,6 @@ def assert_one_whole_run_each(telemetry, users):
     assert set(outcomes(telemetry)) == {"ok"}
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_thousand_tasks_with_one_prompt_and_one_call_id_do_not_mix(telemetry):
     client = async_mock(one_tool_then_an_answer("call_0"))
 
@@ -160,7 +153,6 @@ def test_a_thousand_tasks_with_one_prompt_and_one_call_id_do_not_mix(telemetry):
     assert_one_whole_run_each(telemetry, 1_000)
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_trio_tasks_with_one_prompt_and_one_call_id_do_not_mix(telemetry):
     client, asked = async_mock(one_tool_then_an_answer("call_0")), []
 
@@ -182,7 +174,6 @@ def test_trio_tasks_with_one_prompt_and_one_call_id_do_not_mix(telemetry):
     assert_one_whole_run_each(telemetry, 50)
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_threads_with_one_prompt_and_one_call_id_do_not_mix(telemetry):
     client, all_asked = mock(one_tool_then_an_answer("call_0")), threading.Barrier(300, timeout=60)
 
@@ -197,7 +188,6 @@ def test_threads_with_one_prompt_and_one_call_id_do_not_mix(telemetry):
 
 
 @pytest.mark.parametrize("mark", ["trace", "user"])
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_trace_or_user_follows_its_loop_from_thread_to_thread(telemetry, acting_as, mark):
     client = mock(one_tool_then_an_answer("call_0"))
 
@@ -234,13 +224,11 @@ def test_unique_ids_tell_two_such_loops_apart(telemetry):
     assert senders_by_run(telemetry) == [[ANN, ANN], [BOB, BOB]]
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_tool_result_that_fits_two_runs_equally_joins_neither(telemetry):
     each_call_in_its_own_task("call_0", ANN, BOB)
     assert senders_by_run(telemetry) == [[ANN], [ANN], [BOB], [BOB]]
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_next_turn_that_fits_two_chats_equally_joins_neither(telemetry):
     client = mock()
     for who, messages in ((ANN, "hi"), (BOB, "hi"), (ANN, NEXT_TURN)):
@@ -249,7 +237,6 @@ def test_a_next_turn_that_fits_two_chats_equally_joins_neither(telemetry):
     assert senders_by_run(telemetry) == [[ANN], [ANN], [BOB]]
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_thread_with_calls_of_its_own_does_not_join_another_by_text(telemetry):
     client = mock()
     ask(client, "Something else", **sent_by(BOB))
@@ -269,7 +256,6 @@ def assert_twenty_separate_runs(telemetry):
     assert not any("silent_retry" in ours(run, "run.findings") for run in telemetry.runs())
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_trio_tasks_are_not_each_others_retries(telemetry):
     telemetry.start(max_rounds=5)
     client = async_mock(in_order(*OUTAGE))
@@ -287,7 +273,6 @@ def test_trio_tasks_are_not_each_others_retries(telemetry):
     assert_twenty_separate_runs(telemetry)
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_the_jobs_of_one_pool_thread_are_not_each_others_retries(telemetry):
     telemetry.start(max_rounds=5)
     client = mock(in_order(*OUTAGE))
@@ -301,7 +286,6 @@ def test_the_jobs_of_one_pool_thread_are_not_each_others_retries(telemetry):
     assert_twenty_separate_runs(telemetry)
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_greenlets_are_not_each_others_retries_but_each_can_retry(programs, provider, tmp_path):
     provider.will(*OUTAGE, error(503), chat())
     prelude = (
@@ -353,7 +337,6 @@ def test_a_client_span_around_each_call_does_not_split_a_loop(telemetry, tracer,
 
 @EITHER_ID
 @pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_tool_call_answered_in_a_later_request_is_healthy(telemetry, tracer, call_id, threads):
     client, traces = mock(one_tool_then_an_answer(call_id)), []
 

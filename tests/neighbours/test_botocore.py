@@ -50,10 +50,7 @@ def test_a_tool_loop_is_one_run(telemetry, provider, client, call_id):
     "order",
     [
         "ours first",
-        pytest.param(
-            "theirs first",
-            marks=pytest.mark.xfail(strict=True, reason="fixed by the rebuild"),
-        ),
+        "theirs first",
     ],
 )
 def test_a_stream(telemetry, provider, client):
@@ -85,10 +82,7 @@ def test_an_error_reaches_the_program(telemetry, provider, client):
 @pytest.mark.parametrize(
     "order",
     [
-        pytest.param(
-            "ours first",
-            marks=pytest.mark.xfail(strict=True, reason="fixed by the rebuild"),
-        ),
+        "ours first",
         "theirs first",
     ],
 )
@@ -124,10 +118,7 @@ def test_ours_goes_on_when_they_leave(telemetry, client):
     "order",
     [
         "ours first",
-        pytest.param(
-            "theirs first",
-            marks=pytest.mark.xfail(strict=True, reason="fixed by the rebuild"),
-        ),
+        "theirs first",
     ],
 )
 def test_their_spans_stop_when_they_leave(telemetry, client):
@@ -139,10 +130,7 @@ def test_their_spans_stop_when_they_leave(telemetry, client):
 @pytest.mark.parametrize(
     "order",
     [
-        pytest.param(
-            "ours first",
-            marks=pytest.mark.xfail(strict=True, reason="fixed by the rebuild"),
-        ),
+        "ours first",
         "theirs first",
     ],
 )
@@ -156,10 +144,7 @@ def test_nothing_stays_when_we_leave_and_then_they_do():
     "order",
     [
         "ours first",
-        pytest.param(
-            "theirs first",
-            marks=pytest.mark.xfail(strict=True, reason="fixed by the rebuild"),
-        ),
+        "theirs first",
     ],
 )
 def test_nothing_stays_when_they_leave_and_then_we_do():

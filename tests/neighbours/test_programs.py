@@ -134,7 +134,6 @@ def test_a_celery_worker_traces_and_stores_every_task(start, receiver, store, re
     assert len(tasks) == receiver.total("otel_agent.calls") == 4
 
 
-@pytest.mark.xfail(strict=True, reason="fixed by the rebuild")
 def test_a_celery_worker_stores_every_task_with_no_time_for_exporters(start, store):
     run_four_tasks(start, replace_children=True, exit_timeout=0.001)
     assert [run["outcome"] for run in stored_runs(store)] == ["ok"] * 4

@@ -65,10 +65,7 @@ def test_our_run_is_carried(telemetry, beside, elsewhere):
     "order",
     [
         "ours first",
-        pytest.param(
-            "theirs first",
-            marks=pytest.mark.xfail(strict=True, reason="fixed by the rebuild"),
-        ),
+        "theirs first",
     ],
 )
 def test_our_run_is_carried_into_a_timer(telemetry, beside):
@@ -125,10 +122,7 @@ def test_ours_goes_on_when_they_leave(telemetry, beside, elsewhere):
 @pytest.mark.parametrize(
     "order",
     [
-        pytest.param(
-            "ours first",
-            marks=pytest.mark.xfail(strict=True, reason="fixed by the rebuild"),
-        ),
+        "ours first",
         "theirs first",
     ],
 )
@@ -144,10 +138,7 @@ def test_nothing_stays_when_we_leave_and_then_they_do(beside):
     "order",
     [
         "ours first",
-        pytest.param(
-            "theirs first",
-            marks=pytest.mark.xfail(strict=True, reason="fixed by the rebuild"),
-        ),
+        "theirs first",
     ],
 )
 def test_nothing_stays_when_they_leave_and_then_we_do(beside):

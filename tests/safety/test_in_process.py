@@ -76,6 +76,7 @@ def test_memory_stops_growing(telemetry, provider, client, monkeypatch, shape):
             previous = client.responses.create(model="m", input=str(random.random()), **linked).id
         gc.collect()
         state.session.run_deferred()
+        state.session.backlog.drain()
         return _our_objects()
 
     assert work(40) >= work(80) - 10

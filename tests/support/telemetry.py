@@ -11,7 +11,6 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 import otel_agent
 from otel_agent.capture import lifecycle, state
-from otel_agent.telemetry import histograms
 
 
 def ours(span, name, default=None):
@@ -80,7 +79,8 @@ class Telemetry:
         return only
 
     def points(self, name):
-        histograms.record_waiting()
+        if state.session is not None:
+            state.session.backlog.drain()
         data = self.reader.get_metrics_data()
         return [
             point

@@ -18,7 +18,6 @@ def over_budget(run: RunIndex) -> Iterator[DraftFinding]:
     used = {
         "max_run_tokens": tokens,
         "max_run_cost": totals.total_cost or 0.0,
-        "max_rounds": totals.rounds + totals.child_rounds,
     }
     for setting, value in used.items():
         limit, reached = record.limits.get(setting), trips.get(setting)

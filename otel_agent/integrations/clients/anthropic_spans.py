@@ -65,10 +65,11 @@ def _stand_in(exchange: Exchange) -> trace.Span | None:
     provider = option.get("tracer_provider") or trace.get_tracer_provider()
     if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
         # It records nothing, and passes on a trace only if the program is inside one.
-        return None if call.turn.parent[0] else trace.INVALID_SPAN
+        return None if call.tracked.caller.span_id else trace.INVALID_SPAN
     if was_asked(client):
         ours = call.session.setup.tracer_provider or trace.get_tracer_provider()
-        call.usage_on_sdk_span = provider is ours
+        if provider is ours:
+            call.leave_usage_to_sdk_span()
         return None
     if conversation := option.get("conversation_id"):
         call.span.set_attribute("gen_ai.conversation.id", conversation)

@@ -48,8 +48,7 @@ def fetched(client: Any, method: str, path: str, response: Any) -> None:
         model = (name(job.get("model")) or "").removeprefix("models/")
         record_batch(session, _endpoint(client), batch, _shares(results, model))
     elif file := name(output.get("responsesFile")):
-        with session:
-            results_of(session).expect_file((_endpoint(client).host, file), batch)
+        results_of(session).expect_file((_endpoint(client).host, file), batch)
 
 
 @shielded

@@ -46,7 +46,7 @@ class Invocation:
             before.resent(failure, failed_ns)
             return before
         self.release()
-        step = before.turn.step if before is not None else None
+        step = before.tracked.step if before is not None else None
         embeds = "embed" in reader.name
         falls_back = step and step.failure and embeds == (step.operation == "embeddings")
         try:

@@ -45,7 +45,7 @@ def _hide_usage_async(original: Any) -> Any:
 
 def _withholds() -> ModelCall | None:
     call = current_call.get()
-    return call if call is not None and call.run.settings.resend == "unsent" else None
+    return call if call is not None and call.settings.resend == "unsent" else None
 
 
 def _should_retry(original: Any) -> Any:

@@ -14,6 +14,7 @@ from otel_agent.integrations.calls import begin_call
 from otel_agent.integrations.clients.http_body import BodyFollower
 from otel_agent.records.text import from_json
 from otel_agent.records.wire import Endpoint, Json, Reader
+from otel_agent.safety.locks import interrupted
 from otel_agent.safety.shield import shielded
 
 _BATCH_OVER = ("completed", "expired", "cancelled")
@@ -26,8 +27,8 @@ def _follow(response: Any, listener: Any) -> None:
 
 
 def _when_safe(session: Session, work: Callable[[], object]) -> None:
-    """A body can end in a finalizer, in the middle of anything."""
-    if session.interrupted:
+    """A body can end in a finalizer, which may run while this thread holds a lock."""
+    if interrupted():
         session.defer(shielded(work))
     else:
         work()
@@ -40,8 +41,7 @@ def _record(reader: Reader, body: Json, endpoint: Endpoint) -> None:
 
 def record_batch(session: Session, endpoint: Endpoint, batch: str, shares: Iterable[Share]) -> None:
     """For a client that gets all of a batch's results at once: the model and usage of each."""
-    with session:
-        is_new = results_of(session).count((endpoint.host, batch))
+    is_new = results_of(session).count((endpoint.host, batch))
     if is_new and (shares := tuple(shares)):
         _record(BatchReader(shares), {"id": batch}, endpoint)
 
@@ -76,14 +76,13 @@ def watch_response(session: Session, endpoint: Endpoint, response: Any) -> None:
         if (own_id := name(body.get("id"))) is None or "status" not in body:
             return
         key, results = (endpoint.host, own_id), results_of(session)
-        with session:
-            call = results.take(key)
-            if body["status"] in PENDING:
-                if call is not None:
-                    results.keep_waiting(key, call, body)
-                return
-            # Any other stored response was counted when it was made.
-            is_new = (call is not None or body.get("background") is True) and results.count(key)
+        call = results.take(key)
+        if body["status"] in PENDING:
+            if call is not None:
+                results.keep_waiting(key, call, body)
+            return
+        # Any other stored response was counted when it was made.
+        is_new = (call is not None or body.get("background") is True) and results.count(key)
         if call is not None:
             call.raw_reply = None  # it was the notice that the call was queued
             call.finish(body)
@@ -99,12 +98,11 @@ def watch_batch(session: Session, endpoint: Endpoint, response: Any) -> None:
             return
         reader, results = BatchReader(), results_of(session)
         total = reader.read_reply(body)
-        with session:
-            if total.usage is None or total.model is None:  # then only its results tell
-                if file := name(body.get("output_file_id")):
-                    results.expect_file((endpoint.host, file), batch)
-                return
-            is_new = results.count((endpoint.host, batch))
+        if total.usage is None or total.model is None:  # then only its results tell
+            if file := name(body.get("output_file_id")):
+                results.expect_file((endpoint.host, file), batch)
+            return
+        is_new = results.count((endpoint.host, batch))
         if is_new:
             _record(reader, body, endpoint)
 
@@ -142,10 +140,9 @@ class _Results:
 
     def _count(self) -> None:
         key, results = (self._endpoint.host, self._batch), results_of(self._session)
-        with self._session:
-            new = [shares for line, shares in self._lines if results.count_line(key, line)]
-            if self.body.exhausted:
-                results.count(key)
+        new = [shares for line, shares in self._lines if results.count_line(key, line)]
+        if self.body.exhausted:
+            results.count(key)
         self._lines = []
         if new:
             reader = BatchReader(tuple(share for shares in new for share in shares))

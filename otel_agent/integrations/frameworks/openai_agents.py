@@ -6,8 +6,7 @@ from typing import Any
 
 from otel_agent.capture.activity import Activity, Returned
 from otel_agent.capture.boundaries import Boundary, begin_run
-from otel_agent.capture.scope import current_scope
-from otel_agent.capture.tools import begin_tool, note_caught
+from otel_agent.capture.tools import begin_tool, current_tool, note_caught
 from otel_agent.integrations.frameworks.wrappers import around, label, noting_error
 from otel_agent.integrations.patching import Patches
 from otel_agent.safety.shield import shielded
@@ -27,7 +26,7 @@ def _begin_run(_: Any, starting_agent: Any = None, *__: Any, **options: Any) -> 
 
 def _read_run(result: Any) -> Returned:
     paused = bool(getattr(result, "interruptions", None))
-    if (tool := current_scope().tool) is not None:
+    if (tool := current_tool()) is not None:
         tool.paused = paused  # the SDK passes a sub-agent's wait on to its parent
     return Returned(None, paused=paused)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from otel_agent.capture import state
 from otel_agent.integrations.patching import Patches
+from otel_agent.safety.locks import interrupted
 
 RETRY_SECONDS = 0.002
 
@@ -22,9 +23,9 @@ def _last_flush(*, killed: bool) -> None:
 
 
 def _on_sigterm(number: int, _: object) -> None:
-    """Stands in for the default action, and ends in it."""
-    if state.session is not None and state.session.interrupted:
-        # We cut in on our own bookkeeping, which has to finish before anything can be closed.
+    """Flush, and then let the default action end the process."""
+    if interrupted():
+        # The signal came in the middle of our bookkeeping, which must finish first.
         threading.Timer(RETRY_SECONDS, os.kill, (os.getpid(), number)).start()
         return
     _set_handler(number, signal.SIG_DFL)  # a second signal ends the process at once

@@ -1,23 +1,32 @@
-"""Carry the current run into threads and pools, and see the exceptions that end them."""
+"""Carry the current run into threads and pools, and see the exceptions that end them.
+
+These hooks are installed at start-up, so they import the rest only once there is a session.
+"""
 
 import threading
 from typing import Any
 
 from otel_agent.capture import state
-from otel_agent.capture.scope import (
-    NOWHERE,
-    THREAD_ATTRIBUTE,
-    current_scope,
-    scope_variable,
-    thread_owner,
-)
 from otel_agent.integrations.patching import Patches
+
+
+def _carry_scope(holder: object) -> None:
+    if state.session is not None:
+        from otel_agent.capture.scope import THREAD_ATTRIBUTE, current_scope
+
+        vars(holder)[THREAD_ATTRIBUTE] = current_scope()
+
+
+def _work_ended(error: BaseException | None) -> None:
+    if (session := state.session) is not None:
+        owner = session.callers.take_owner()
+        if error is not None:
+            session.crashed(owner, error)
 
 
 def _start(original: Any) -> Any:
     def start(self: threading.Thread) -> Any:
-        if state.session is not None and (scope := current_scope()) is not NOWHERE:
-            vars(self)[THREAD_ATTRIBUTE] = scope
+        _carry_scope(self)
         return original(self)
 
     return start
@@ -25,8 +34,7 @@ def _start(original: Any) -> Any:
 
 def _excepthook(original: Any) -> Any:
     def excepthook(args: Any) -> Any:
-        if args.exc_value is not None:
-            thread_owner().crashed(args.exc_value)
+        _work_ended(args.exc_value)
         return original(args)
 
     return excepthook
@@ -35,25 +43,32 @@ def _excepthook(original: Any) -> Any:
 def _submit_job(original: Any) -> Any:
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         original(self, *args, **kwargs)
-        vars(self)[THREAD_ATTRIBUTE] = current_scope()
+        _carry_scope(self)
 
     return __init__
 
 
 def _run_job(original: Any) -> Any:
     def run(self: Any, *args: Any) -> Any:
-        # A worker serves many jobs. None may inherit from the one before it.
-        owner = thread_owner()
-        owner.latest_run = None
-        token = scope_variable.set(vars(self).pop(THREAD_ATTRIBUTE, NOWHERE))
+        # A worker serves many jobs, perhaps for many users. None inherits from the one before it.
+        if state.session is not None:
+            from otel_agent.capture.scope import NOWHERE, THREAD_ATTRIBUTE, scope_variable
+
+            scope_variable.set(vars(self).pop(THREAD_ATTRIBUTE, NOWHERE))
         try:
             return original(self, *args)
         finally:
-            scope_variable.reset(token)
-            if (error := getattr(self.future, "_exception", None)) is not None:
-                owner.crashed(error)
+            _job_ended(getattr(self.future, "_exception", None))
 
     return run
+
+
+def _job_ended(error: BaseException | None) -> None:
+    if state.session is not None:
+        from otel_agent.capture.scope import NOWHERE, scope_variable
+
+        scope_variable.set(NOWHERE)
+        _work_ended(error)
 
 
 def install(patches: Patches) -> None:

@@ -1,0 +1,264 @@
+"""Events go in, and finished steps and runs come out.
+
+The assembler reads no clock and takes no lock, so it can serve a live program, whose threads take
+turns with it, as well as events that were recorded earlier.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from otel_agent.assembly.events import (
+    CallEnded,
+    CallStarted,
+    CheckMade,
+    Finished,
+    FinishedStep,
+    RunFailed,
+    RunLeft,
+    RunOpened,
+    ToolEnded,
+    ToolStarted,
+)
+from otel_agent.assembly.identity import Kinship, kinship
+from otel_agent.assembly.inferred_tools import infer_tools
+from otel_agent.assembly.lineage import lineage_of, with_server_history
+from otel_agent.assembly.linking import Link, is_soon_after, link_call
+from otel_agent.assembly.open_runs import SECOND_NS
+from otel_agent.assembly.runs import Runs
+from otel_agent.assembly.tool_matching import find_requested
+from otel_agent.assembly.tool_steps import tool_step, track_requested_tool, track_unrequested_tool
+from otel_agent.assembly.tracked import (
+    Caller,
+    OpenRun,
+    Owner,
+    RunState,
+    Scope,
+    TrackedCall,
+    TrackedTool,
+)
+from otel_agent.diagnosis.rejections import merged
+from otel_agent.settings.definitions import Settings
+
+RUN_RETRY_NS = 300 * SECOND_NS  # a job that starts later than this is due again, not trying again
+
+
+class Assembler:
+    def __init__(
+        self,
+        settings: Settings,
+        agent: str,
+        new_id: Callable[[], str],
+        agent_version: str | None = None,
+    ) -> None:
+        """`agent` names the runs that have no name of their own. `new_id` makes a run's id."""
+        self._agent, self._run_per = agent, settings.run_per
+        self.open_process_run: OpenRun | None = None
+        self.runs = Runs(settings, agent_version, new_id)
+
+    def take_finished(self) -> list[Finished]:
+        """What has finished since the last time, in order. A run comes after all of its steps."""
+        finished, self.runs.finished = self.runs.finished, []
+        return finished
+
+    def process_run(self, caller: Caller, now_ns: int) -> OpenRun | None:
+        """The run of the whole process, where the user asked for one."""
+        if self._run_per != "process":
+            return None
+        if self.open_process_run is None or self.open_process_run.closed:
+            self.open_process_run = self.runs.open(
+                RunOpened(now_ns, caller, "process", self._agent)
+            )
+        return self.open_process_run
+
+    def run_opened(self, event: RunOpened) -> OpenRun:
+        # A crash after this run has ended is not the fault of the one before it.
+        event.caller.owner.latest_run = run = self.runs.open(event)
+        return run
+
+    def run_failed(self, event: RunFailed) -> None:
+        if not event.run.closed:
+            self.runs.fail(event.run, event.failure)
+            self.runs.settle(event.run, event.time_ns)
+
+    def run_left(self, event: RunLeft) -> None:
+        run, ledger = event.run, event.run.ledger
+        if run.state is RunState.ACTIVE:
+            ledger.unfinished |= run.awaits_tools if event.unfinished is None else event.unfinished
+            ledger.end_ns = max(ledger.end_ns, event.time_ns)
+            run.state = RunState.LEFT
+            self.runs.settle(run, event.time_ns)
+
+    def call_started(self, event: CallStarted) -> TrackedCall:
+        """Find the call's run, and add the tools that it answers.
+
+        Guards can read the run's totals now. Then comes `call_sent` or `dropped`.
+        """
+        caller, request, tool = event.caller, event.request, event.scope.tool
+        link = link_call(self.runs.index, event)
+        transcript = with_server_history(event, link)
+        run = self._marked_run(event) or self._inferred_run_of_call(event, link)
+        lineage = lineage_of(event, link, transcript, run)
+        if link.follows is not None:
+            self._answer_tools(link.follows, event, run)
+        elif link.seems_to_answer is not None:
+            link.seems_to_answer.seems_answered = True
+        if run.opening is None:
+            run.opening = transcript.digest
+            if _retries_a_run(run, caller):
+                run.ledger.count_retries("run")
+        previous = link.follows or link.repeats
+        call = TrackedCall(
+            run,
+            run.ledger.next_seq(),
+            caller,
+            tool.seq if tool and tool.run is run else None,
+            transcript,
+            lineage,
+            tuple([result.call_id for result in link.results]) if link.results else (),
+            request.forces_tool,
+            request.stream,
+            previous if previous and previous.run is run else None,
+        )
+        self.runs.begin(run, call, caller, event.handle)
+        return call
+
+    def call_sent(self, call: TrackedCall) -> None:
+        """No policy refused it. A refused call continues nothing, so that it can be tried again."""
+        previous, call.previous = call.previous, None
+        call.caller.owner.recent_calls.append(call)
+        if previous is None or call.run.closed:
+            return
+        if call.lineage.repeats is not None:
+            call.run.ledger.count_retries("sdk" if call.lineage.fell_back else "reask")
+            call.run.ledger.waste(previous.seq)
+        self.runs.continue_call(previous)
+
+    def call_ended(self, event: CallEnded) -> None:
+        call, step, run = event.call, event.step, event.call.run
+        if call not in run.in_flight or call.step is not None:
+            return
+        call.step, call.reply, call.requested = step, event.reply, event.requested
+        self.runs.add_step(run, step)
+        self.runs.keep_call(call)
+        self.runs.finished.append(FinishedStep(call, step))
+        self.runs.end(run, call, step.end_ns)
+
+    def tool_started(self, event: ToolStarted) -> TrackedTool:
+        caller, scope = event.caller, event.scope
+        requested = find_requested(self.runs.index, event)
+        if requested and kinship(requested.asked_by, caller, scope) is Kinship.ELSEWHERE:
+            requested.seen, requested = True, None  # its step is made here, and not inferred there
+        # A tool can run outside its run's scope: in a worker, or between a framework's steps.
+        run = scope.run or (requested.asked_by.run if requested else self._marked_run(event))
+        run = run or self._inferred_run_of_tool(event)
+        parent_seq = scope.tool.seq if scope.tool and scope.tool.run is run else None
+        if requested is not None and requested.asked_by.run is run:
+            tool = track_requested_tool(requested, event.time_ns, parent_seq, event.call_id)
+        else:
+            tool = track_unrequested_tool(run, event, parent_seq, _streaming_call(scope, run))
+        self.runs.begin(run, tool, caller, event.handle)
+        return tool
+
+    def tool_ended(self, event: ToolEnded) -> None:
+        tool = event.tool
+        if not tool.ended:
+            step = tool_step(event, inferred=False)
+            self.runs.add_step(tool.run, step)
+            self.runs.finished.append(FinishedStep(tool, step))
+            self.runs.end(tool.run, tool, step.end_ns)
+
+    def dropped(self, work: TrackedCall | TrackedTool, now_ns: int) -> bool:
+        """A call or tool was refused, or we lost sight of it. False if it had ended already."""
+        if work not in work.run.in_flight:
+            return False
+        self.runs.end(work.run, work, now_ns)
+        return True
+
+    def check_made(self, event: CheckMade) -> None:
+        call, run = event.call, event.call.run
+        if call.step is not None and not run.closed:
+            call.step = replace(call.step, verdict=merged(call.step.verdict, event.verdict))
+            run.ledger.amend(call.step)
+            self.runs.settle(run, event.time_ns)
+
+    def close_idle(self, owner: Owner, now_ns: int) -> None:
+        """Close the idle runs, apart from those in the middle of another owner's tool loop."""
+        for run in list(self.runs.all):
+            elsewhere = (
+                run.awaits_tools and run.last_call and run.last_call.caller.owner is not owner
+            )
+            if run.state is RunState.IDLE and not elsewhere:
+                self.runs.close(run, now_ns)
+
+    def close(self, run: OpenRun, now_ns: int, cut_short: bool = False) -> None:
+        """Close a run now. With `cut_short`, one that the program has not left is unfinished."""
+        if cut_short and run.state is RunState.ACTIVE:
+            run.ledger.unfinished = True
+        self.runs.close(run, now_ns)
+
+    def _marked_run(self, event: CallStarted | ToolStarted) -> OpenRun | None:
+        run = event.scope.run
+        while run is not None and run.closed:  # another thread closed it a moment ago
+            run = run.parent
+        return run or self.process_run(event.caller, event.time_ns)
+
+    def _new_inferred_run(self, event: CallStarted | ToolStarted) -> OpenRun:
+        return self.runs.open(RunOpened(event.time_ns, event.caller, "inferred", self._agent))
+
+    def _inferred_run_of_call(self, event: CallStarted, link: Link) -> OpenRun:
+        if before := link.follows or link.repeats:
+            caller = event.caller
+            # An unsampled span does not say what it is. It may be one that another instrumentation
+            # opens around each call, so it does not part calls that are plainly one loop.
+            if not caller.sampled and caller.owner is before.caller.owner and link.by_unique_id:
+                caller = caller._replace(trace_id=0)
+            if _can_join(before.run, caller):
+                return before.run
+        # A tool that ran just now, before any model call, began this task.
+        run = event.caller.owner.latest_run
+        only_tools = run is not None and run.opening is None and _can_join(run, event.caller)
+        if run and only_tools and is_soon_after(run.ledger.end_ns, event.time_ns):
+            return run
+        return self._new_inferred_run(event)
+
+    def _inferred_run_of_tool(self, event: ToolStarted) -> OpenRun:
+        call = event.scope.latest_call
+        run = call.run if call and not call.run.closed else event.caller.owner.latest_run
+        if run is None or not _can_join(run, event.caller):
+            return self._new_inferred_run(event)
+        busy = run.awaits_tools or run.in_flight or is_soon_after(run.ledger.end_ns, event.time_ns)
+        return run if busy else self._new_inferred_run(event)
+
+    def _answer_tools(self, before: TrackedCall, event: CallStarted, run: OpenRun) -> None:
+        for inferred in infer_tools(before, event):
+            self.runs.add_step(before.run, inferred.step)
+            self.runs.finished.append(inferred)
+        for tool in before.requested:
+            tool.seen = True  # a guard may refuse this request, and the program send it again
+        if before.run is not run:
+            self.runs.continue_call(before)
+            self.runs.settle(before.run, event.time_ns)
+
+
+def _can_join(run: OpenRun, caller: Caller) -> bool:
+    return run.kind == "inferred" and not run.closed and run.accepts(caller)
+
+
+def _streaming_call(scope: Scope, run: OpenRun) -> TrackedCall | None:
+    """The call whose reply is still arriving here. Some programs start its tools at once."""
+    call = scope.latest_call
+    return call if call and call.streams and call in run.in_flight else None
+
+
+def _retries_a_run(run: OpenRun, caller: Caller) -> bool:
+    """Whether this owner's last run failed, and began with the same request as this one."""
+    recent = caller.owner.recent_calls
+    if not recent or (before := recent[-1].run).opening != run.opening:
+        return False
+    if before is run or before is run.parent or recent[-1].caller.user != caller.user:
+        return False
+    # A server's worker goes on to the next request, which may be anybody's.
+    if before.outer_span_id and run.outer_span_id and before.trace_id != run.trace_id:
+        return False
+    soon = run.ledger.start_ns - before.ledger.end_ns <= RUN_RETRY_NS
+    return soon and before.ledger.outcome == "failed"

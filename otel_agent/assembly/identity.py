@@ -1,0 +1,31 @@
+"""How close an earlier call is to the code that is running now, whatever their text says."""
+
+from enum import IntEnum
+
+from otel_agent.assembly.tracked import Caller, OpenRun, Scope, TrackedCall
+
+
+class Kinship(IntEnum):
+    """Closer is higher."""
+
+    OTHER_USER = 0
+    ELSEWHERE = 1  # in another trace, or in another run that the program marked
+    POSSIBLE = 2  # another thread or task made it, and nothing says for whom
+    SAME_RUN = 3
+    OWN = 4  # this thread or task made it, or the one that started it did
+
+
+def kinship(call: TrackedCall, caller: Caller, scope: Scope) -> Kinship:
+    run = call.run
+    if caller.user is not None and (call.caller.user or run.user) not in (None, caller.user):
+        return Kinship.OTHER_USER
+    same_run = run is scope.run or (run.kind == "process" and scope.run is None)
+    if not same_run and (not run.accepts(caller) or _is_another_marked_run(run, scope)):
+        return Kinship.ELSEWHERE
+    if call.caller.owner is caller.owner or call is scope.latest_call:
+        return Kinship.OWN
+    return Kinship.SAME_RUN if same_run else Kinship.POSSIBLE
+
+
+def _is_another_marked_run(run: OpenRun, scope: Scope) -> bool:
+    return scope.run is not None and run.kind != "inferred" and not scope.run.is_inside(run)
