@@ -61,7 +61,7 @@ def start_up(folder: Path, *, disabled: bool) -> float:
     return spent() - before
 
 
-def show(case: str, pairs: dict[str, list[tuple[float, float]]]) -> None:
+def show(case: str, pairs: dict[str, list[tuple[float, ...]]]) -> None:
     added = {name: [traced - bare for bare, traced in rounds] for name, rounds in pairs.items()}
     print(f"\n{case} (bare: {median(bare for bare, _ in pairs[OURS]):,.0f} µs)")
     for name, values in added.items():
@@ -92,15 +92,15 @@ def main() -> None:
             for name, folder in folders.items()
         }
 
-        def measure(name: str, case: str, number: int) -> tuple[float, float]:
+        def measure(name: str, case: str, number: int) -> tuple[float, ...]:
             if case == "start-up":
                 folder = folders[name]
                 return start_up(folder, disabled=True), start_up(folder, disabled=False)
             process = workers[name]
             assert process.stdin is not None and process.stdout is not None
             print(case, number, file=process.stdin, flush=True)
-            bare, traced = map(float, process.stdout.readline().split())
-            return bare, traced
+            bare, bare_thread, traced, traced_thread = map(float, process.stdout.readline().split())
+            return bare, traced, bare_thread, traced_thread
 
         for case in options.cases:
             names = [OURS] if case in OURS_ALONE else list(folders)
@@ -108,7 +108,10 @@ def main() -> None:
                 {name: measure(name, case, number) for name in names}
                 for number in range(options.rounds + 1)
             ]
-            show(case, {name: [each[name] for each in rounds[1:]] for name in names})
+            show(case, {name: [each[name][:2] for each in rounds[1:]] for name in names})
+            if case in ("small", "agent"):
+                on_thread = {name: [each[name][2:] for each in rounds[1:]] for name in names}
+                show(f"{case}, on the caller's thread", on_thread)
 
 
 if __name__ == "__main__":

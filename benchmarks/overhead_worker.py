@@ -1,8 +1,8 @@
 """Measure one instrumentation, in its own environment, whenever `overhead.py` asks.
 
-Each line on stdin names a case. The answer is the CPU of the whole process for one call, in µs:
-first without the instrumentation, then with it. A case may end in `+content`, `+store`, or `+noop`
-for providers that record nothing, which leaves the instrumentation's own logic.
+Each line on stdin names a case. The answer is the CPU for one call, in µs, of the whole process and
+of the calling thread: first without the instrumentation, then with it. A case may end in
+`+content`, `+store`, or `+noop` for providers that record nothing, which leaves our own logic.
 """
 
 import gc
@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from itertools import count
-from time import process_time
+from time import process_time, thread_time
 from typing import Any
 
 import httpx2
@@ -172,20 +172,22 @@ class Bench:
         self.tracers.add_span_processor(BatchSpanProcessor(Spans()))
         self.meters = MeterProvider([PeriodicExportingMetricReader(Metrics())])
 
-    def _cpu(self, name: str, *, traced: bool) -> float:
+    def _cpu(self, name: str, *, traced: bool) -> tuple[float, float]:
         gc.collect()
         self.tracers.force_flush()
-        Spans.seen, calls, began = 0, 0, process_time()
+        Spans.seen, calls, began, thread_began = 0, 0, process_time(), thread_time()
         for call in CASES[name.partition("+")[0]]():
             call()
             calls += 1
+        on_thread = thread_time() - thread_began
+        # In a running program, background threads do what follows.
         if traced and self.is_ours:
             self._close_our_runs()
         self.tracers.force_flush()
         spent = process_time() - began
         exports = traced and not name.endswith("+noop")
         assert Spans.seen >= calls if exports else Spans.seen == 0, (Spans.seen, calls)
-        return spent / calls * 1e6
+        return spent / calls * 1e6, on_thread / calls * 1e6
 
     def _close_our_runs(self) -> None:
         from otel_agent.capture import lifecycle, state
@@ -194,7 +196,7 @@ class Bench:
         lifecycle.close_all(state.session)
         assert state.session.store is None or state.session.store.flush(60)
 
-    def _traced(self, name: str) -> float:
+    def _traced(self, name: str) -> tuple[float, float]:
         content = name.endswith("+content")
         os.environ[CAPTURE] = "SPAN_ONLY" if content else "NO_CONTENT"
         os.environ["TRACELOOP_TRACE_CONTENT"] = str(content).lower()
@@ -218,11 +220,11 @@ class Bench:
             self.instrumentor.uninstrument()
             completions.create = unpatched  # one peer leaves its wrapper behind
 
-    def round(self, name: str, *, traced_first: bool) -> tuple[float, float]:
+    def round(self, name: str, *, traced_first: bool) -> tuple[float, ...]:
         if traced_first:
             traced = self._traced(name)
-            return self._cpu(name, traced=False), traced
-        return self._cpu(name, traced=False), self._traced(name)
+            return self._cpu(name, traced=False) + traced
+        return self._cpu(name, traced=False) + self._traced(name)
 
 
 def main() -> None:
