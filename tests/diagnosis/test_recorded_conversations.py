@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.clients.test_recordings import RECORDINGS, replay
 from tests.diagnosis.programs import findings
+from tests.integrations.clients.test_recordings import RECORDINGS, replay
 
 
 @pytest.mark.skipif(not RECORDINGS, reason="the recordings are not on this machine")

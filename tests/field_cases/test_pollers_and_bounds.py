@@ -10,7 +10,6 @@ import openai
 import pytest
 
 import otel_agent
-from tests.clients import anthropic_wire
 from tests.field_cases.helpers import (
     in_order,
     in_thread,
@@ -19,6 +18,7 @@ from tests.field_cases.helpers import (
     outcomes,
     with_result,
 )
+from tests.integrations.clients import anthropic_wire
 from tests.support.agents import ask, tool_loop, user
 from tests.support.provider import chat, error, response, tool_call
 from tests.support.telemetry import ours

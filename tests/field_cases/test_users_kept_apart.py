@@ -13,7 +13,6 @@ import trio
 from opentelemetry import baggage, context, trace
 from opentelemetry.trace import SpanKind
 
-from tests.clients import anthropic_wire
 from tests.field_cases.helpers import (
     async_mock,
     in_order,
@@ -26,6 +25,7 @@ from tests.field_cases.helpers import (
     stored_runs,
     with_result,
 )
+from tests.integrations.clients import anthropic_wire
 from tests.support.agents import ask, user
 from tests.support.programs import PRELUDE
 from tests.support.provider import chat, error, response

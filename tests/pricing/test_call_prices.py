@@ -5,8 +5,8 @@ import socket
 import pytest
 
 from otel_agent.pricing.table import find_listing
-from tests.clients import anthropic_wire
-from tests.clients.mock_http import mock_client
+from tests.integrations.clients import anthropic_wire
+from tests.integrations.clients.mock_http import mock_client
 from tests.support.agents import ask, user
 from tests.support.provider import chat, response, usage
 from tests.support.telemetry import ours

@@ -1,6 +1,6 @@
 """LiteLLM's routes, each aimed at a server of ours with a dummy key."""
 
-from tests.clients import anthropic_wire
+from tests.integrations.clients import anthropic_wire
 from tests.support import bedrock, google
 
 MODELS = {

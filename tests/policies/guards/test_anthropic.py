@@ -1,0 +1,47 @@
+"""The same guards through a second wire format and SDK."""
+
+import pytest
+
+from otel_agent.policies.guards import LAST_ROUND_NOTICE
+from tests.integrations.clients import anthropic_wire as wire
+from tests.support.agents import user
+from tests.support.provider import Send
+from tests.support.telemetry import ours
+
+anthropic = pytest.importorskip("anthropic")
+
+
+@pytest.fixture
+def create(provider):
+    tools = [{"name": "look", "input_schema": {"type": "object"}}]
+    with anthropic.Anthropic(base_url=provider.origin, api_key="test") as client:
+        yield lambda messages: client.messages.create(
+            model=wire.MODEL, max_tokens=99, messages=messages, tools=tools
+        )
+
+
+def test_every_softer_landing_at_once(telemetry, provider, create):
+    telemetry.start(max_rounds=1, last_round=True, fallback_model="cheap", max_tool_result_tokens=9)
+    provider.will(wire.message(wire.tool_use("look", {}), stop="tool_use"), wire.message())
+    asked = create(user()).content
+    text = [{"type": "text", "text": "long " * 99}]
+    result = {"type": "tool_result", "tool_use_id": asked[-1].id, "content": text}
+    create([*user(), {"role": "assistant", "content": asked}, *user([result])])
+
+    sent = provider.requests[1].body
+    clipped, notice = sent["messages"][-1]["content"]
+    assert (sent["model"], sent["tool_choice"]) == ("cheap", {"type": "none"})
+    assert "clipped to about 9 of 124 tokens" in clipped["content"][0]["text"]
+    assert notice == {"type": "text", "text": LAST_ROUND_NOTICE}
+    assert text[0]["text"] == "long " * 99
+    assert ours(telemetry.run(), "run.outcome") == "stopped"
+
+
+@pytest.mark.parametrize("reply", [wire.error(529, "Overloaded"), Send(hang_up=True)])
+def test_a_request_that_reached_the_server_is_not_resent(telemetry, provider, create, reply):
+    telemetry.start(resend="unsent")
+    provider.will(reply)
+    with pytest.raises(anthropic.APIError):
+        create(user())
+    assert len(provider.requests) == 1
+    assert ours(telemetry.call(), "guard.actions") == ("resend_withheld",)
