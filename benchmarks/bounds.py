@@ -81,7 +81,7 @@ def memory_by_shape(bench: Bench) -> None:
         return [{"role": "user", "content": f"Where is parcel {number}?"}]
 
     memory("calls", 100_000, lambda n: our_part(asks(n)), bench)
-    memory("abandoned runs", 10_000, lambda n: our_part(asks(n), tool_call()), bench)
+    memory("abandoned runs", 50_000, lambda n: our_part(asks(n), tool_call()), bench)
     server.streams = True
     memory("abandoned streams", 10_000, lambda n: next(create(asks(n), stream=True)()), bench)
     server.streams = False

@@ -104,3 +104,10 @@ def test_links_lead_somewhere(path):
         if heading:
             titles = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.M)
             assert heading in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_every_type_that_the_architecture_names_exists():
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "otel_agent").rglob("*.py"))
+    defined = set(re.findall(r"^class (\w+)", source, re.M))
+    named = set(re.findall(r"`([A-Z][a-z]\w+)[`.]", page("architecture.md")))
+    assert named - defined == {"None"}
