@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from otel_agent.demo.scripts import EXAMPLES, Call, Refusal, Stall
+from otel_agent.demo.scripts import EXAMPLES, Call, Delay, Refusal
 
 CONTEXT_WINDOW = 32_768
 REPLY_SECONDS = 0.03
@@ -39,10 +39,10 @@ class _Handler(BaseHTTPRequestHandler):
                 f"This model's maximum context length is {CONTEXT_WINDOW} tokens, "
                 f"but the request has {tokens}.",
             )
-        time.sleep(response.seconds if isinstance(response, Stall) else REPLY_SECONDS)
+        time.sleep(response.seconds if isinstance(response, Delay) else REPLY_SECONDS)
         if isinstance(response, Refusal):
             self._send(response.status, {"error": {"message": response.message, "type": "error"}})
-        elif not isinstance(response, Stall):
+        elif not isinstance(response, Delay):
             self._send(200, _completion(request["model"], response, tokens))
 
     def _send(self, status: int, body: dict[str, Any]) -> None:

@@ -15,11 +15,11 @@ class Refusal(NamedTuple):
     message: str
 
 
-class Stall(NamedTuple):
+class Delay(NamedTuple):
     seconds: float
 
 
-Response = str | Call | Refusal | Stall
+Response = str | Call | Refusal | Delay
 
 
 class Example(NamedTuple):
@@ -35,7 +35,7 @@ def _strict_validator(_: int, request: int) -> Response:
 
 
 def _hidden_retries(_: int, request: int) -> Response:
-    responses = (Refusal(429, "Rate limit reached."), Stall(3.0), "Billing: a double charge.")
+    responses = (Refusal(429, "Rate limit reached."), Delay(3.0), "Billing: a double charge.")
     return responses[min(request, 3) - 1]
 
 

@@ -161,9 +161,9 @@ class Packed:
 
 
 class _Packer:
-    def __init__(self, parcel: ContentToStore, scrubs: bool) -> None:
-        self.packed = Packed(parcel.run_id)
-        self._secrets, self._scrubs = parcel.secrets, scrubs
+    def __init__(self, content: ContentToStore, scrubs: bool) -> None:
+        self.packed = Packed(content.run_id)
+        self._secrets, self._scrubs = content.secrets, scrubs
         self._done: dict[str, tuple[Any, bool]] = {}
         self._changed = False
 
@@ -206,10 +206,10 @@ class _Packer:
         self.packed.bodies[piece.seq] = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
 
 
-def pack(parcel: ContentToStore) -> Packed:
-    notes = parcel.pieces[0]
-    packer = _Packer(parcel, not isinstance(notes, RunNotes) or notes.scrubbing)
-    for piece in parcel.pieces:
+def pack(content: ContentToStore) -> Packed:
+    notes = content.pieces[0]
+    packer = _Packer(content, not isinstance(notes, RunNotes) or notes.scrubbing)
+    for piece in content.pieces:
         packer.add(piece)
     return packer.packed
 

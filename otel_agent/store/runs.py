@@ -141,14 +141,14 @@ def read_run(db: sqlite3.Connection, run_id: str) -> RunRecord | None:
     return found[0] if found else None
 
 
-class RunState(NamedTuple):
+class StoredState(NamedTuple):
     still_open: bool
     replay: bool
 
 
-def read_state(db: sqlite3.Connection, run_id: str) -> RunState:
+def read_state(db: sqlite3.Connection, run_id: str) -> StoredState:
     row = db.execute("SELECT still_open, replay FROM runs WHERE id = ?", (run_id,)).fetchone()
-    return RunState(*map(bool, row))
+    return StoredState(*map(bool, row))
 
 
 def child_runs(db: sqlite3.Connection, run_id: str) -> list[RunRecord]:
