@@ -22,7 +22,7 @@ from otel_agent.assembly.events import (
 from otel_agent.assembly.identity import Kinship, kinship
 from otel_agent.assembly.inferred_tools import infer_tools
 from otel_agent.assembly.lineage import lineage_of, with_server_history
-from otel_agent.assembly.linking import Link, is_soon_after, link_call
+from otel_agent.assembly.linking import Link, is_soon_after, link_call, same_loop_elsewhere
 from otel_agent.assembly.open_runs import SECOND_NS
 from otel_agent.assembly.runs import Runs
 from otel_agent.assembly.tool_matching import find_requested
@@ -98,10 +98,17 @@ class Assembler:
         transcript = with_server_history(event, link)
         run = self._marked_run(event) or self._inferred_run_of_call(event, link)
         lineage = lineage_of(event, link, transcript, run)
+        # A loop that starts a new trace for each call is several runs, but gets only one budget.
+        is_new = run.opening is None and run.kind == "inferred"
+        earlier = (link.follows or same_loop_elsewhere(event)) if run.guard and is_new else None
+        if link.extends is not None:
+            self.runs.index.note_extended(link.extends)
         if link.follows is not None:
             self._answer_tools(link.follows, event, run)
         elif link.seems_to_answer is not None:
             link.seems_to_answer.seems_answered = True
+        if run.guard and earlier and earlier.run.guard and earlier.run.kind == "inferred":
+            run.guard.progress.carry_on_from(earlier.run.guard.progress)
         if run.opening is None:
             run.opening = transcript.digest
             if _retries_a_run(run, caller):

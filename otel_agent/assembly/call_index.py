@@ -32,6 +32,10 @@ def history_key(caller: Caller, entries: tuple[Entry, ...], length: int) -> Hist
     return caller.trace_id, caller.user, length, entries[length - 1].digest if length else 0
 
 
+def _exchange(call: TrackedCall) -> int:
+    return call.transcript.chain ^ call.reply.digest
+
+
 class MultiIndex(dict[K, dict[V, None]]):
     """Several values for each key, in the order of their arrival."""
 
@@ -55,8 +59,8 @@ class CallIndex:
         self.by_response: MultiIndex[str, TrackedCall] = MultiIndex()
         self.tools_by_id: MultiIndex[str, RequestedTool] = MultiIndex()
         self.tools_by_name: MultiIndex[str, RequestedTool] = MultiIndex()
-        # Whether each recent pair of request and reply came more than once. This outlives runs.
-        self._exchanges: OrderedDict[int, bool] = OrderedDict()
+        # For each recent pair of request and reply, how many chats stand there. This outlives runs.
+        self._exchanges: OrderedDict[int, int] = OrderedDict()
 
     def add(self, call: TrackedCall) -> None:
         entries = call.transcript.entries
@@ -67,14 +71,18 @@ class CallIndex:
             self.tools_by_id.add(call_key(tool.call.id), tool)
             self.tools_by_name.add(tool.call.name, tool)
         if not call.requested:
-            exchange = call.transcript.chain ^ call.reply.digest
-            self._exchanges[exchange] = self._exchanges.pop(exchange, None) is not None
+            self._exchanges[_exchange(call)] = self._exchanges.pop(_exchange(call), 0) + 1
             if len(self._exchanges) > MAX_EXCHANGES:
                 self._exchanges.popitem(last=False)
 
+    def note_extended(self, call: TrackedCall) -> None:
+        if not call.extended and self._exchanges.get(_exchange(call)):
+            self._exchanges[_exchange(call)] -= 1
+        call.extended = True
+
     def is_commonplace(self, call: TrackedCall) -> bool:
-        """Whether another call sent the same messages and got the same words, as with "hi"."""
-        return self._exchanges.get(call.transcript.chain ^ call.reply.digest, False)
+        """Whether another chat, as after "hi", stands at the same messages and the same reply."""
+        return self._exchanges.get(_exchange(call), 0) > (not call.extended)
 
     def forget_requested(self, call: TrackedCall) -> None:
         for tool in call.requested:

@@ -16,13 +16,17 @@ class Kinship(IntEnum):
 
 
 def kinship(call: TrackedCall, caller: Caller, scope: Scope) -> Kinship:
-    run = call.run
+    run, is_own = call.run, call.caller.owner is caller.owner or call is scope.latest_call
+    if is_own and run is scope.run:
+        return Kinship.OWN
     if caller.user is not None and (call.caller.user or run.user) not in (None, caller.user):
         return Kinship.OTHER_USER
     same_run = run is scope.run or (run.kind == "process" and scope.run is None)
-    if not same_run and (not run.accepts(caller) or _is_another_marked_run(run, scope)):
+    # A span that this owner opened after the call, as around a tool, is no other request.
+    in_reach = run.accepts(caller) or (is_own and not call.caller.trace_id)
+    if not same_run and (not in_reach or _is_another_marked_run(run, scope)):
         return Kinship.ELSEWHERE
-    if call.caller.owner is caller.owner or call is scope.latest_call:
+    if is_own:
         return Kinship.OWN
     return Kinship.SAME_RUN if same_run else Kinship.POSSIBLE
 

@@ -49,6 +49,10 @@ class Progress:
         self._last_input: str | None = None
         self._round_was_new: bool | None = None  # None until the round has shown anything
 
+    def carry_on_from(self, earlier: "Progress") -> None:
+        self.used, self._results = dict(earlier.used), set(earlier._results)
+        self._last_input, self._round_was_new = earlier._last_input, earlier._round_was_new
+
     def spend(self, step: ModelStep | ToolStep) -> None:
         if step.cost is not None:
             self.used["max_run_cost"] += step.cost.amount or 0.0

@@ -38,6 +38,7 @@ class Link(NamedTuple):
     results: tuple[ResultEntry, ...] = ()  # the tool results that the request brings
     # A call of another trace that the request seems to answer. Only the text says so.
     seems_to_answer: TrackedCall | None = None
+    extends: TrackedCall | None = None  # its history goes on from this call, perhaps in a new run
 
     @property
     def by_unique_id(self) -> bool:
@@ -61,9 +62,7 @@ def link_call(index: CallIndex, event: CallStarted) -> Link:
     if follows is None and named_response is not None:
         follows = _closest(index.by_response.newest(named_response), event, by_id=True)
     if follows is None and reply.start and (extended := _extended(index, event)):
-        # A person's next turn is a new run, unless it would get round a guard's stop.
-        goes_on = extended.requested or extended.run.stopped or _ended_promptly(extended, event)
-        return Link(extended if goes_on else None, None, results)
+        return Link(extended if _goes_on(extended, event) else None, None, results, None, extended)
     # A program may put a turn of its own making after the results.
     if follows is None and (ahead := _results(event, max(reply.start - 4, 0), reply.start)):
         before = _answered(index, event, ahead)
@@ -72,6 +71,21 @@ def link_call(index: CallIndex, event: CallStarted) -> Link:
     follows = follows or _scratchpad(event)
     elsewhere = _answered_elsewhere(index, event, results[0]) if results and not follows else None
     return Link(follows, None, results, elsewhere)
+
+
+def same_loop_elsewhere(event: CallStarted) -> TrackedCall | None:
+    """The owner's latest call, if this request goes on from it, in whatever trace."""
+    recent = event.caller.owner.recent_calls
+    call = recent[-1] if recent else None
+    if call is None or call.caller.user != event.caller.user or call.run.closed:
+        return None
+    extends = len(call.transcript.entries) == event.reply_at.start > 0 and _opens(call, event)
+    return call if extends and _goes_on(call, event) else None
+
+
+def _goes_on(call: TrackedCall, event: CallStarted) -> bool:
+    """A person's next turn is a new run, unless it would get round a guard's stop."""
+    return bool(call.requested) or call.run.stopped or _ended_promptly(call, event)
 
 
 def _results(event: CallStarted, start: int, stop: int | None) -> tuple[ResultEntry, ...]:
@@ -88,7 +102,8 @@ def _ended_promptly(call: TrackedCall, event: CallStarted) -> bool:
 def _kinship(call: TrackedCall, event: CallStarted) -> Kinship:
     """A trace or user that only one of two requests has may well be another person's."""
     kin, caller = kinship(call, event.caller, event.scope), event.caller
-    alike = call.caller.trace_id == caller.trace_id and call.caller.user == caller.user
+    traces = (caller.trace_id, 0) if kin is Kinship.OWN else (caller.trace_id,)
+    alike = call.caller.trace_id in traces and call.caller.user == caller.user
     in_one_run = call.run is event.scope.run or call.run.kind == "process"
     return kin if alike or in_one_run else min(kin, Kinship.ELSEWHERE)
 

@@ -144,6 +144,7 @@ class TrackedCall:
     reply: ReplySummary = ReplySummary()  # noqa: RUF009
     requested: "list[RequestedTool]" = field(default_factory=list)  # until a request answers them
     continued: bool = False  # a later call followed or repeated it
+    extended: bool = False  # a later request held its messages and its reply
     seems_answered: bool = False  # a request that could not join its run brought its results
     span: Any = None
 

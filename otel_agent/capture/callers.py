@@ -1,8 +1,8 @@
 """Who is calling: which thread or task, in which trace, and for which user."""
 
 import sys
-import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,13 +10,13 @@ from opentelemetry import baggage, trace
 from opentelemetry import context as otel_context
 
 from otel_agent.assembly.tracked import Caller, Owner, Scope
+from otel_agent.capture.workers import current_worker
 
 
 class Callers:
     def __init__(self, crashed: Callable[[Owner, BaseException], object]) -> None:
         """`crashed` hears of an exception that ended an asyncio task."""
         self._crashed = crashed
-        self._thread = threading.local()
         self._owners: WeakKeyDictionary[Any, Owner] = WeakKeyDictionary()
 
     def current(self, scope: Scope, user: str | None = None) -> Caller:
@@ -32,24 +32,22 @@ class Callers:
         return Caller(self.owner(), trace_id, span_id, user, sampled or not trace_id)
 
     def owner(self) -> Owner:
-        task, is_asyncio = _current_task()
-        owner: Owner | None
-        if task is None:
-            if (owner := getattr(self._thread, "owner", None)) is None:
-                owner = self._thread.owner = Owner()
-        elif (owner := self._owners.get(task)) is None:
-            owner = self._owners[task] = Owner()
-            if is_asyncio:
-                task.add_done_callback(self._task_done)
+        worker = current_worker()
+        if (owner := self._owners.get(worker)) is None:
+            owner = self._owners[worker] = Owner()
+            if hasattr(worker, "add_done_callback"):
+                self._watch(worker)
         return owner
 
-    def take_owner(self) -> Owner | None:
-        """This thread's work is over. Whatever it does next has a new owner."""
-        task, _ = _current_task()
-        if task is not None:
-            return self._owners.pop(task, None)
-        owner: Owner | None = vars(self._thread).pop("owner", None)
-        return owner
+    def known_owner(self) -> Owner | None:
+        return self._owners.get(current_worker())
+
+    def _watch(self, task: Any) -> None:
+        if task.get_loop() is sys.modules["asyncio"]._get_running_loop():
+            task.add_done_callback(self._task_done)
+        else:  # this thread runs a job for the task, whose loop may have closed by now
+            with suppress(RuntimeError):
+                task.get_loop().call_soon_threadsafe(task.add_done_callback, self._task_done)
 
     def _task_done(self, task: Any) -> None:
         owner = self._owners.pop(task, None)
@@ -57,25 +55,6 @@ class Callers:
         error = getattr(task, "_exception", None)
         if owner is not None and error is not None:
             self._crashed(owner, error)
-
-
-def _current_task() -> tuple[Any, bool]:
-    """The asyncio task, trio task or greenlet that is running, and whether it is asyncio's."""
-    modules = sys.modules
-    asyncio = modules.get("asyncio")
-    if asyncio and asyncio._get_running_loop() and (task := asyncio.current_task()):
-        return task, True
-    # Another thread may be in the middle of importing these, so they may still lack a name.
-    if in_trio := getattr(modules.get("trio.lowlevel"), "current_task", None):
-        try:
-            return in_trio(), False
-        except RuntimeError:  # trio is not running here
-            pass
-    if in_greenlet := getattr(modules.get("greenlet"), "getcurrent", None):
-        greenlet = in_greenlet()
-        if greenlet.parent is not None:  # the one without a parent is the thread itself
-            return greenlet, False
-    return None, False
 
 
 def _program_span(context: otel_context.Context) -> trace.SpanContext | None:

@@ -7,21 +7,27 @@ import threading
 from typing import Any
 
 from otel_agent.capture import state
+from otel_agent.capture.workers import work_as, worker_of_job
 from otel_agent.integrations.patching import Patches
+from otel_agent.safety.shield import shielded
+
+_WORKER = "_otel_agent_worker"
 
 
-def _carry_scope(holder: object) -> None:
-    if state.session is not None:
-        from otel_agent.capture.scope import THREAD_ATTRIBUTE, current_scope
+def _carry_scope(holder: object) -> bool:
+    """Returns whether that scope is inside a run."""
+    if state.session is None:
+        return False
+    from otel_agent.capture.scope import THREAD_ATTRIBUTE, current_scope
 
-        vars(holder)[THREAD_ATTRIBUTE] = current_scope()
+    vars(holder)[THREAD_ATTRIBUTE] = scope = current_scope()
+    return scope.run is not None
 
 
 def _work_ended(error: BaseException | None) -> None:
-    if (session := state.session) is not None:
-        owner = session.callers.take_owner()
-        if error is not None:
-            session.crashed(owner, error)
+    if error is not None and (session := state.session) is not None:
+        session.crashed(session.callers.known_owner(), error)
+    work_as(None)
 
 
 def _start(original: Any) -> Any:
@@ -43,32 +49,44 @@ def _excepthook(original: Any) -> Any:
 def _submit_job(original: Any) -> Any:
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         original(self, *args, **kwargs)
-        _carry_scope(self)
+        _job_submitted(self)
 
     return __init__
 
 
+@shielded
+def _job_submitted(job: Any) -> None:
+    vars(job)[_WORKER] = worker_of_job(job.future, in_a_run=_carry_scope(job))
+
+
 def _run_job(original: Any) -> Any:
     def run(self: Any, *args: Any) -> Any:
-        # A worker serves many jobs, perhaps for many users. None inherits from the one before it.
-        if state.session is not None:
-            from otel_agent.capture.scope import NOWHERE, THREAD_ATTRIBUTE, scope_variable
-
-            scope_variable.set(vars(self).pop(THREAD_ATTRIBUTE, NOWHERE))
+        # A thread serves many jobs, perhaps for many users. None inherits from the one before it.
+        work_as(vars(self).pop(_WORKER, None))
+        _enter_scope_of(self)
+        run_before = _latest_run()
         try:
             return original(self, *args)
         finally:
-            _job_ended(getattr(self.future, "_exception", None))
+            # A job fails only a run that it began. Its submitter may well go on with any other.
+            error = getattr(self.future, "_exception", None)
+            _work_ended(error if _latest_run() is not run_before else None)
+            _enter_scope_of(self)
 
     return run
 
 
-def _job_ended(error: BaseException | None) -> None:
+def _enter_scope_of(job: Any) -> None:
+    """A job's scope is given out once, so a second call leaves it."""
     if state.session is not None:
-        from otel_agent.capture.scope import NOWHERE, scope_variable
+        from otel_agent.capture.scope import NOWHERE, THREAD_ATTRIBUTE, scope_variable
 
-        scope_variable.set(NOWHERE)
-        _work_ended(error)
+        scope_variable.set(vars(job).pop(THREAD_ATTRIBUTE, NOWHERE))
+
+
+def _latest_run() -> object:
+    owner = state.session and state.session.callers.known_owner()
+    return owner and owner.latest_run
 
 
 def install(patches: Patches) -> None:
