@@ -19,6 +19,8 @@ def over_budget(run: RunIndex) -> Iterator[DraftFinding]:
         "max_run_tokens": tokens,
         "max_run_cost": totals.total_cost or 0.0,
     }
+    if "max_rounds" in trips:  # without a trip, the extra rounds were an outage's
+        used["max_rounds"] = totals.rounds + totals.child_rounds
     for setting, value in used.items():
         limit, reached = record.limits.get(setting), trips.get(setting)
         if limit is not None and value > limit * (1 + 1e-9) and not (reached and reached.enforced):
