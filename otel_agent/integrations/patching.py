@@ -64,7 +64,8 @@ class Patches:
                 self.report_missing(f"{module}.{path}")
             return False
         key = owner, name, getattr(inspect.unwrap(make), "__code__", make)
-        if (patch := _stranded.pop(key, None)) is not None:
+        patch = _stranded.pop(key, None)
+        if patch is not None and original is not patch.original:  # else someone has removed it
             self._made.append(patch)
             return True
         # Ours goes under any wrapt wrappers. It then sees the library's own objects, and their

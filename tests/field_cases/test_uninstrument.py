@@ -169,3 +169,14 @@ def test_instrumenting_again_counts_nothing_twice(telemetry, originals, provider
     assert (call.attributes["gen_ai.usage.input_tokens"], ours(call, "retry_count")) == (10, 1)
     assert telemetry.total("calls") == ours(telemetry.run(), "run.rounds") == 1
     assert seen == ["request", "request"]
+
+
+def test_we_patch_again_where_the_original_was_put_back_over_our_patch(telemetry, originals):
+    telemetry.start()
+    wrap_with_a_closure(SyncAPIClient, "request", [])
+    otel_agent.uninstrument()
+    SyncAPIClient.request = originals[SyncAPIClient, "request"]
+    telemetry.start()
+    ask(mock())
+
+    assert len(telemetry.calls()) == 1
