@@ -152,6 +152,9 @@ class ModelCall:
 
     def abandon(self) -> None:
         self.abandoned = True
+        if self.tracked.span is None:  # a policy is still looking at it, so nothing was sent
+            self.release()
+            return
         if self.settle is not None:
             self.settle(True)
         self._end(

@@ -1,6 +1,7 @@
 """Take what the assembler has finished to the sinks, outside its lock."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextvars import copy_context
 from dataclasses import replace
 from typing import Any
 
@@ -37,7 +38,9 @@ class Dispatcher:
                     self._step(item.tracked.run, item.step, item.tracked.span)
                 elif isinstance(item, InferredTool):
                     if self._can_wait(item.asked_by.run):
-                        self._backlog.add(self._inferred_tool, item.asked_by, item.step)
+                        # A span processor may label the span from the caller's context.
+                        in_context = copy_context().run
+                        self._backlog.add(in_context, self._inferred_tool, item.asked_by, item.step)
                     else:
                         self._inferred_tool(*item)
                 elif self._can_wait(item.run):
@@ -53,11 +56,7 @@ class Dispatcher:
         return self.may_postpone and run.kind == "inferred" and run.guard is None
 
     def _step(self, run: OpenRun, step: ModelStep | ToolStep, span: StepSpan) -> None:
-        for sink in self.sinks:
-            try:
-                sink.step(run, step, span)
-            except Exception as error:
-                absorb(sink.step.__qualname__, error)
+        _call_all([sink.step for sink in self.sinks], run, step, span)
 
     @shielded
     def _inferred_tool(
@@ -79,11 +78,19 @@ class Dispatcher:
         record = record_of(run)
         run.ledger.steps = {}  # its owner keeps the run itself for a while
         record = _diagnosed(record, run.settings) or record
-        for sink in self.sinks:
+        _call_all([sink.run for sink in self.sinks], finished, record)
+
+
+def _call_all(receivers: list[Callable[..., None]], *arguments: object) -> None:
+    for done, receive in enumerate(receivers, 1):
+        try:
             try:
-                sink.run(finished, record)
+                receive(*arguments)
             except Exception as error:
-                absorb(sink.run.__qualname__, error)
+                absorb(receive.__qualname__, error)
+        except BaseException:  # as from Ctrl-C or the user's callback, which must not lose a call
+            _call_all(receivers[done:], *arguments)
+            raise
 
 
 def record_of(run: OpenRun) -> RunRecord:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
 from time import monotonic
+from traceback import walk_stack
 from typing import Any
 
 from opentelemetry import trace
@@ -67,14 +68,27 @@ def flush_backlog(session: Session, deadline: float) -> bool:
     """Do all of it, exporting whenever the SDK's queue fills up. False if time ran out."""
     provider: Any = session.setup.tracer_provider or trace.get_tracer_provider()
     backlog, room = session.backlog, partial(_room_for_spans, provider)
-    with backlog.turn:
+    if not backlog.turn.acquire(timeout=max(deadline - monotonic(), 0)):
+        return False
+    try:
         while backlog.drain(room):
             if monotonic() > deadline:
                 return False
             if len(backlog) > room() and hasattr(type(provider), "force_flush"):
                 # The class's own method, since the one on the provider leads back here.
                 type(provider).force_flush(provider, max(deadline - monotonic(), 0) * 1000)
-    return True
+        return True
+    finally:
+        backlog.turn.release()
+
+
+def is_inside_span_processor() -> bool:
+    """Ending a span from there would enter the processor again, and it may hold a lock."""
+    return any(
+        frame.f_code.co_name in ("on_start", "on_end")
+        and frame.f_globals.get("__name__") == "opentelemetry.sdk.trace"
+        for frame, _ in walk_stack(sys._getframe())
+    )
 
 
 def trickle_backlog(session: Session) -> None:

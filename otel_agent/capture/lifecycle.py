@@ -43,12 +43,12 @@ def stop(session: Session) -> None:
         session.store.close()
 
 
-def _run_first(session: Session, provider: Any, name: str, work: Callable[[Session], Any]) -> None:
+def _run_first(session: Session, provider: Any, name: str, work: Callable[..., Any]) -> None:
     original, was_replaced = getattr(provider, name), name in vars(provider)
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if not session.stopped:
-            work(session)
+            work(session, *args, **kwargs)
         return original(*args, **kwargs)
 
     def undo() -> None:
@@ -90,12 +90,13 @@ def tick(session: Session, now: float, *, checkpoint: bool = False) -> None:
 
 
 @shielded
-def _catch_up(session: Session) -> None:
-    if not locks.interrupted():
-        exporting.flush_backlog(session, monotonic() + BACKLOG_SECONDS)
+def _catch_up(session: Session, timeout_millis: float | None = None, **_: object) -> None:
+    seconds = BACKLOG_SECONDS if timeout_millis is None else timeout_millis / 1000
+    if not (locks.interrupted() or exporting.is_inside_span_processor()):
+        exporting.flush_backlog(session, monotonic() + min(seconds, threading.TIMEOUT_MAX / 2))
 
 
-def close_all(session: Session) -> None:
+def close_all(session: Session, *_: object, **__: object) -> None:
     closing.close_every_run(session)
     _catch_up(session)
 
