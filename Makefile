@@ -3,6 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
+# Without cached bytecode, every process that a test or benchmark starts would compile its imports.
+test bench: export PYTHONDONTWRITEBYTECODE =
+
 .PHONY: demo test lint bench stack-tools generate
 
 demo: .venv/.demo
@@ -18,8 +21,6 @@ lint: .venv/.dev
 	$(BIN)/mypy --package deploy.generate
 	$(BIN)/lint-imports
 
-# Without cached bytecode, every new process would be timed compiling its imports.
-bench: export PYTHONDONTWRITEBYTECODE =
 bench: .venv/.dev
 	$(BIN)/python benchmarks/overhead.py
 	$(BIN)/python benchmarks/bounds.py
