@@ -29,7 +29,7 @@ def answer_from_recording(call: ModelCall) -> None:
     try:
         call.answer = player_for(call.settings.replay).answer(call)
     except ReplayStopped as stopped:
-        call.start()  # the trace shows where the replay stopped
+        call.start()  # a step needs a span, and the stored run must show where it stopped
         call.finish(None, call_failure(stopped), stopped)
         raise
     except Exception as error:
